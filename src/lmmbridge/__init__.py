@@ -1,0 +1,1 @@
+"""Mixed models and GEE."""

@@ -1,0 +1,26 @@
+"""Where packages differ on purpose."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Conventions:
+    # Whether ML standard errors are multiplied by sqrt(n / (n - p)).
+    inflates_ml_errors: bool = False
+    # Whose AIC and BIC.
+    criteria: Literal["lme4", "nlme", "mmrm"] = "lme4"
+    # Whose moment estimators in a GEE.
+    moments: Literal["geepack", "statsmodels"] = "geepack"
+    # Whether a GEE with few clusters gets corrected tests and intervals.
+    corrects_few_clusters: bool = False
+
+
+CONVENTIONS = {
+    "default": Conventions(corrects_few_clusters=True),
+    "lme4": Conventions(),
+    "nlme": Conventions(inflates_ml_errors=True, criteria="nlme"),
+    "geepack": Conventions(),
+    "mmrm": Conventions(criteria="mmrm"),
+    "statsmodels": Conventions(moments="statsmodels"),
+}

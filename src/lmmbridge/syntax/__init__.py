@@ -1,0 +1,26 @@
+"""R expressions: read into a tree, written back as R writes them, and never run."""
+
+from lmmbridge.syntax.arguments import literal, match_arguments, number, numbers
+from lmmbridge.syntax.deparse import deparse, format_number
+from lmmbridge.syntax.parser import parse
+from lmmbridge.syntax.tree import Call, Constant, Expr, Name, call, error_at, is_call, names_in, operands, unwrap
+
+__all__ = [
+    "Call",
+    "Constant",
+    "Expr",
+    "Name",
+    "call",
+    "deparse",
+    "error_at",
+    "format_number",
+    "is_call",
+    "literal",
+    "match_arguments",
+    "names_in",
+    "number",
+    "numbers",
+    "operands",
+    "parse",
+    "unwrap",
+]

@@ -1,0 +1,108 @@
+"""From R text to a tree."""
+
+import math
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from lark import Lark, Token, Transformer_NonRecursive, Tree, UnexpectedInput, v_args
+from lark.exceptions import VisitError
+
+from lmmbridge.errors import FormulaError
+from lmmbridge.syntax.tree import Call, Constant, Expr, Name, Place, call, error_at, is_call
+
+MAX_LENGTH = 100_000
+MAX_DEPTH = 100
+
+_WORDS: dict[str, Any] = {"TRUE": True, "FALSE": False, "NULL": None, "NA": math.nan, "Inf": math.inf}
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
+
+
+def _unquote(token: str) -> str:
+    def character(match: re.Match[str]) -> str:
+        return chr(int(match[1], 16)) if match[1] else _ESCAPES.get(match[2], match[2])
+
+    return re.sub(r"\\(?:u([0-9a-fA-F]{4})|(.))", character, token[1:-1], flags=re.DOTALL)
+
+
+@v_args(inline=True)
+class _Builder(Transformer_NonRecursive):
+    def __init__(self, text: str) -> None:
+        super().__init__(visit_tokens=False)
+        self.text = text
+
+    def place(self, token: Token) -> Place:
+        return Place(self.text, token.start_pos or 0)
+
+    def start(self, *parts: Expr | Tree) -> Expr:
+        return next(part for part in parts if not isinstance(part, Tree))
+
+    def name(self, *tokens: Token) -> Expr:
+        word, place = tokens[-1], self.place(tokens[0])  # a package prefix changes nothing
+        if word in _WORDS:
+            return Constant(_WORDS[word], place)
+        return Name(_unquote(word) if word.type == "QUOTED" else str(word), place)
+
+    def string(self, token: Token) -> Expr:
+        return Constant(_unquote(token), self.place(token))
+
+    def number(self, token: Token) -> Expr:
+        value = float(token.rstrip("L"))
+        return Constant(int(value) if token.endswith("L") and value.is_integer() else value, self.place(token))
+
+    def unary(self, operator: Token, operand: Expr) -> Expr:
+        return call(str(operator), operand, place=self.place(operator))
+
+    def binary(self, left: Expr, operator: Token, right: Expr) -> Expr:
+        if operator == "+" and is_call(left, "+") and len(left.args) > 1:
+            return call("+", *left.args, right, place=left.place)
+        return call("^" if operator == "**" else str(operator), left, right, place=self.place(operator))
+
+    def argument(self, tag: Name | Constant | None, value: Expr) -> tuple[str | None, Expr]:
+        return tag and (tag.name if isinstance(tag, Name) else str(tag.value)), value
+
+    def arguments(self, *pairs: tuple[str | None, Expr] | None) -> list[tuple[str | None, Expr]]:
+        return [pair for pair in pairs if pair]
+
+    def call(self, function: Expr, pairs: list[tuple[str | None, Expr]]) -> Expr:
+        if not isinstance(function, Name):
+            raise error_at(function, "Only a function's name can stand before '('. Is an operator missing?")
+        return Call(function.name, tuple(arg for _, arg in pairs), tuple(tag for tag, _ in pairs), function.place)
+
+    def index(self, value: Expr, bracket: Token, pairs: list[tuple[str | None, Expr]]) -> Expr:
+        return call("[", value, *(arg for _, arg in pairs), place=self.place(bracket))
+
+
+@cache
+def _grammar() -> Lark:
+    return Lark.open_from_package(__package__, "r.lark", parser="lalr")
+
+
+def _check_depth(expr: Expr) -> None:
+    level = [expr]
+    for _ in range(MAX_DEPTH):
+        level = [arg for node in level if isinstance(node, Call) for arg in node.args]
+        if not level:
+            return
+    raise FormulaError(f"The expression is nested more than {MAX_DEPTH} deep.")
+
+
+@lru_cache(maxsize=256)
+def parse(text: str) -> Expr:
+    """Read one R expression. An assignment gives the value that is assigned."""
+    if len(text) > MAX_LENGTH:
+        raise FormulaError(f"The expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+    try:
+        expr: Expr = _Builder(text).transform(_grammar().parse(text))
+    except VisitError as error:
+        raise error.orig_exc from None
+    except UnexpectedInput as error:
+        token = getattr(error, "token", None)
+        if token is not None and token.type == "$END":
+            problem, offset = "it ends too early. Is a term or a closing parenthesis missing?", len(text.rstrip())
+        else:
+            offset = error.pos_in_stream or 0
+            problem = f"unexpected {str(token or text[offset])!r}. A name with spaces or symbols goes in `backquotes`."
+        raise FormulaError(f"Syntax error: {problem}{Place(text, offset).pointer()}") from None
+    _check_depth(expr)
+    return expr

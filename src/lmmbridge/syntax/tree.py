@@ -1,0 +1,86 @@
+"""The tree of an R expression. As in R, an operator is a call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeGuard
+
+from lmmbridge.errors import FormulaError
+
+
+class Place(NamedTuple):
+    """Where in which text an expression stands."""
+
+    text: str
+    offset: int
+
+    def pointer(self) -> str:
+        """The line, with a caret under the place."""
+        start = self.text.rfind("\n", 0, self.offset) + 1
+        start = max(start, self.offset - 80)
+        line = self.text[start : start + 160].split("\n")[0].expandtabs(1)
+        return f"\n    {line}\n    {' ' * (self.offset - start)}^"
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+    place: Place | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A number (an int only when written as 1L), a string, TRUE or FALSE, NA (nan) or NULL (None)."""
+
+    value: float | int | str | bool | None
+    place: Place | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Call:
+    """`tags` has each argument's name, or None. A run of `+` is one call, so that long formulas stay shallow."""
+
+    function: str
+    args: tuple[Expr, ...]
+    tags: tuple[str | None, ...]
+    place: Place | None = field(default=None, compare=False, repr=False)
+
+
+Expr = Name | Constant | Call
+
+
+def call(function: str, *args: Expr, place: Place | None = None) -> Call:
+    return Call(function, args, (None,) * len(args), place)
+
+
+def is_call(expr: Expr | None, *functions: str) -> TypeGuard[Call]:
+    return isinstance(expr, Call) and expr.function in functions
+
+
+def unwrap(expr: Expr) -> Expr:
+    """The expression inside any parentheses."""
+    while is_call(expr, "("):
+        expr = expr.args[0]
+    return expr
+
+
+def operands(expr: Expr, *operators: str) -> list[Expr]:
+    """The operands of a chain such as a/b/c, from left to right."""
+    expr = unwrap(expr)
+    if is_call(expr, *operators):
+        return [operand for arg in expr.args for operand in operands(arg, *operators)]
+    return [expr]
+
+
+def names_in(expr: Expr) -> Iterator[str]:
+    if isinstance(expr, Name):
+        yield expr.name
+    elif isinstance(expr, Call):
+        for arg in expr.args:
+            yield from names_in(arg)
+
+
+def error_at(expr: Expr, message: str) -> FormulaError:
+    """An error that points at the expression."""
+    return FormulaError(message + (expr.place.pointer() if expr.place else ""))
