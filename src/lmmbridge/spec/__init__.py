@@ -20,7 +20,7 @@ from lmmbridge.spec.families import Binomial, Family, Gamma, Gaussian, NegativeB
 from lmmbridge.spec.gee import GEE
 from lmmbridge.spec.random_terms import RandomTerm
 from lmmbridge.spec.specification import Spec, build_spec
-from lmmbridge.spec.terms import Source, Terms
+from lmmbridge.spec.terms import Source, Terms, describe, sources
 from lmmbridge.spec.variances import VarComb, VarExp, VarFixed, VarianceFunction, VarIdent, VarPower
 
 __all__ = [
@@ -61,4 +61,6 @@ __all__ = [
     "VarPower",
     "VarianceFunction",
     "build_spec",
+    "describe",
+    "sources",
 ]

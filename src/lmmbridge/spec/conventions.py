@@ -14,12 +14,14 @@ class Conventions:
     moments: Literal["geepack", "statsmodels"] = "geepack"
     # Whether a GEE with few clusters gets corrected tests and intervals.
     corrects_few_clusters: bool = False
+    # Whether scale(), poly() and splines are learnt after the subset and incomplete rows are dropped.
+    drops_rows_first: bool = False
 
 
 CONVENTIONS = {
     "default": Conventions(corrects_few_clusters=True),
     "lme4": Conventions(),
-    "nlme": Conventions(inflates_ml_errors=True, criteria="nlme"),
+    "nlme": Conventions(inflates_ml_errors=True, criteria="nlme", drops_rows_first=True),
     "geepack": Conventions(),
     "mmrm": Conventions(criteria="mmrm"),
     "statsmodels": Conventions(moments="statsmodels"),

@@ -69,6 +69,18 @@ class Correlation:
         """Limits of the free parameters."""
         return -_EDGE, _EDGE
 
+    def radius(self, free: Array) -> Array:
+        """The size of a large step in each free parameter."""
+        return np.full(len(free), 0.4)
+
+    def admits(self, natural: Array, m: int) -> bool:
+        """Whether these parameters give a positive definite matrix."""
+        try:
+            with np.errstate(all="ignore"):
+                return bool(np.isfinite(self.free(natural, m)).all())
+        except np.linalg.LinAlgError:
+            return False
+
     def starts(self, apart: Array, m: int) -> list[Array]:
         """Natural parameters to start from, the likeliest first."""
         return [np.full(len(self.names(m)), value) for value in (0.3, 0.9, -0.5)]
@@ -80,6 +92,11 @@ class Correlation:
     @property
     def markov(self) -> bool:
         """Whether correlations multiply along time, which makes the inverse tridiagonal."""
+        return False
+
+    @property
+    def multimodal(self) -> bool:
+        """Whether the likelihood often has several maxima, even on plenty of data."""
         return False
 
     def r_arguments(self) -> dict[str, Any]:
@@ -139,6 +156,9 @@ class CorSymm(Correlation):
 
     def bounds(self, m: int) -> tuple[Any, Any]:
         return -1e4, 1e4
+
+    def radius(self, free: Array) -> Array:
+        return 0.4 * np.sqrt(1 + free**2)
 
     def starts(self, apart: Array, m: int) -> list[Array]:
         return [np.full(m * (m - 1) // 2, value) for value in (0.3, 0.8, 0.0)]
@@ -265,6 +285,10 @@ class CorARMA(Correlation):
     def markov(self) -> bool:
         return (self.p, self.q) == (1, 0)
 
+    @property
+    def multimodal(self) -> bool:
+        return self.q > 0
+
     def r_arguments(self) -> dict[str, Any]:
         return {"p": self.p, "q": self.q}
 
@@ -330,11 +354,18 @@ class Spatial(Correlation):
     def bounds(self, m: int) -> tuple[Any, Any]:
         return [-2 * _EDGE, 0.0][: 1 + self.nugget], [2 * _EDGE, 1.0][: 1 + self.nugget]
 
+    def admits(self, natural: Array, m: int) -> bool:
+        return bool(0 < natural[0] < np.inf and 0 <= natural[1:].sum() <= 1)
+
     def starts(self, apart: Array, m: int) -> list[Array]:
         return [np.array([length, 0.2][: 1 + self.nugget]) for length in _ranges(apart, self.n_starts)]
 
     def in_units(self, natural: Array, unit: float) -> Array:
         return np.append(natural[0] / unit, natural[1:])
+
+    @property
+    def multimodal(self) -> bool:
+        return not self.markov
 
     def r_arguments(self) -> dict[str, Any]:
         return {"nugget": self.nugget}

@@ -58,10 +58,6 @@ class Family:
         """What the weighted sum of `quasi` lacks of the log-likelihood."""
         raise NotImplementedError
 
-    def first_guess(self, y: Array, weights: Array) -> Array:
-        """Means to start from: halfway between each response and their average."""
-        return (y + np.average(y, weights=weights)) / 2
-
     def __str__(self) -> str:
         return f"{self.name} ({self.link} link)"
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial, reduce
 
 from lmmbridge.errors import FormulaError, ModelError
-from lmmbridge.syntax import Call, Constant, Expr, Name, deparse, error_at, is_call, number
+from lmmbridge.syntax import Call, Constant, Expr, Name, call, deparse, error_at, is_call, number
 
 MAX_TERMS = 5_000
 
@@ -31,8 +31,9 @@ def describe(source: Source) -> str:
 
 @dataclass(frozen=True)
 class Terms:
-    """Each term lists its variables by position, in R's order."""
+    """Each term lists its variables by position, in R's order. `source` is the right-hand side, with '.' spelt out."""
 
+    source: Expr = field(compare=False)
     variables: tuple[Expr, ...]
     terms: tuple[tuple[int, ...], ...]
     intercept: bool
@@ -45,7 +46,8 @@ class Terms:
     def only(self, term: tuple[int, ...] | None) -> Terms:
         """One term without an intercept, or the intercept alone."""
         variables = tuple(self.variables[i] for i in term or ())
-        return Terms(variables, (tuple(range(len(variables))),) if term else (), term is None)
+        source = call("+", Constant(0.0), reduce(partial(call, ":"), variables)) if term else Constant(1.0)
+        return Terms(source, variables, (tuple(range(len(variables))),) if term else (), term is None)
 
 
 def _unique(terms: Iterable[Term]) -> list[Term]:
@@ -58,8 +60,7 @@ def _unique(terms: Iterable[Term]) -> list[Term]:
 
 
 class _Expansion:
-    def __init__(self, dot: Sequence[str]) -> None:
-        self.dot = dot
+    def __init__(self) -> None:
         self.variables: dict[Expr, int] = {}
         self.intercept = True
 
@@ -72,8 +73,6 @@ class _Expansion:
                 raise error_at(expr, f"{deparse(expr)} is not a term. Arithmetic goes inside I().")
             self.intercept = bool(expr.value) == adding
             return []
-        if expr == Name("."):
-            return [self.variable(Name(column)) for column in self.dot]
         if is_call(expr, "|", "||", "~"):
             raise error_at(expr, "A random-effect term stands in parentheses and is added with '+': y ~ x + (1 | g).")
         if is_call(expr, "(", "+"):
@@ -108,12 +107,18 @@ class _Expansion:
         return products if operator == ":" else _unique([*left, *right, *products])
 
 
+def _spelt_out(expr: Expr, dot: tuple[str, ...]) -> Expr:
+    if is_call(expr, "(", "+", "-", "^", ":", "*", "/", "%in%"):
+        return replace(expr, args=tuple(_spelt_out(arg, dot) for arg in expr.args))
+    return call("(", call("+", *map(Name, dot))) if dot and expr == Name(".") else expr
+
+
 @lru_cache(maxsize=256)
 def expand(rhs: Expr, dot: tuple[str, ...] = ()) -> Terms:
     """Expand a right-hand side; `dot` lists the columns that '.' stands for."""
-    expansion = _Expansion(dot)
+    expansion, rhs = _Expansion(), _spelt_out(rhs, dot)
     terms = sorted(expansion.terms(rhs), key=len)
     variables = list(expansion.variables)
     offsets = {i: v for i, v in enumerate(variables) if is_call(v, "offset")}
     kept = tuple(tuple(sorted(term)) for term in terms if term.isdisjoint(offsets))
-    return Terms(tuple(variables), kept, expansion.intercept, tuple(offsets.values()))
+    return Terms(rhs, tuple(variables), kept, expansion.intercept, tuple(offsets.values()))

@@ -35,6 +35,11 @@ class Constant:
 
     value: float | int | str | bool | None
     place: Place | None = field(default=None, compare=False, repr=False)
+    # Python takes TRUE, 1L and 1 for equal, and R does not.
+    kind: type = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        vars(self)["kind"] = type(self.value)
 
 
 @dataclass(frozen=True)

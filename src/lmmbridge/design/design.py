@@ -1,0 +1,216 @@
+"""A spec on its data: everything that an engine needs, as arrays."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.frame import Frame, model_frame
+from lmmbridge.design.groups import Groups
+from lmmbridge.design.held import Held, read_held
+from lmmbridge.design.matrix import Coding, learn_coding
+from lmmbridge.design.rank import independent_columns
+from lmmbridge.design.response import read_response
+from lmmbridge.design.strata import Strata, read_strata
+from lmmbridge.design.table import Table
+from lmmbridge.design.values import Factor
+from lmmbridge.design.visits import Visits, read_visits
+from lmmbridge.errors import DataError, ModelError, choices
+from lmmbridge.spec import NegativeBinomial, RandomTerm, Spec, Unstructured, describe, sources
+from lmmbridge.syntax import deparse
+
+MAX_EFFECTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Effects:
+    """One random-effect term. `name` is the group's, with .1, .2 for its later terms, as in lme4."""
+
+    term: RandomTerm
+    name: str
+    groups: Groups
+    coding: Coding
+    Z: Array
+
+    @property
+    def q(self) -> int:
+        return self.Z.shape[1]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.coding.names
+
+    @cached_property
+    def whitening(self) -> Array:
+        """An A that makes ZA well scaled and leaves the model alone. The covariance of Z's effects is then AGA'."""
+        gram, covariance = self.Z.T @ self.Z / len(self.Z), self.term.covariance
+        if covariance == Unstructured() and self.q > 1:
+            kept, root = independent_columns(self.Z)
+            if len(kept) == self.q:
+                return np.linalg.inv(root / np.sqrt(len(self.Z)))
+        squares = np.full(self.q, gram.diagonal().mean()) if covariance.homogeneous else gram.diagonal()
+        return np.diag(np.where(squares > 0, squares, 1) ** -0.5)
+
+    def whiten(self, G: Array) -> Array:
+        back = np.linalg.inv(self.whitening)
+        return np.asarray(back @ G @ back.T)
+
+    def unwhiten(self, G: Array) -> Array:
+        return np.asarray(self.whitening @ G @ self.whitening.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """X has the independent columns, `kept`, of the coding's matrix; `root` is triangular, with root'root = X'X."""
+
+    spec: Spec
+    frame: Frame
+    y: Array
+    weights: Array | None
+    offset: Array | None
+    X: Array
+    root: Array
+    coding: Coding
+    kept: Array
+    random: tuple[Effects, ...]
+    variance: tuple[Strata, ...]
+    visits: Visits | None
+
+    @property
+    def n(self) -> int:
+        return len(self.y)
+
+    @property
+    def p(self) -> int:
+        return len(self.kept)
+
+    @cached_property
+    def names(self) -> list[str]:
+        every = self.coding.names
+        return [every[i] for i in self.kept]
+
+    @property
+    def aliased(self) -> list[str]:
+        kept = set(self.kept)
+        return [name for i, name in enumerate(self.coding.names) if i not in kept]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(dict.fromkeys(self.frame.notes))
+        if self.frame.n_missing:
+            notes.insert(0, f"{self.frame.n_missing} row(s) with missing values were dropped.")
+        if self.aliased:
+            notes.append(f"Dropped as combinations of earlier columns: {', '.join(self.aliased)}.")
+        return notes
+
+    @cached_property
+    def held(self) -> Held:
+        return read_held(self.spec, self.random)
+
+    @property
+    def n_variance_parameters(self) -> int:
+        """Those that are estimated, the residual variance included."""
+        family = self.spec.family
+        count = self.spec.kind == "gaussian" or (isinstance(family, NegativeBinomial) and family.theta is None)
+        parts = [*self.variance, *filter(None, [self.visits])]
+        free = sum(int(np.count_nonzero(~part.held)) for part in parts)  # type: ignore[attr-defined]
+        return count + free + sum(e.term.covariance.n_parameters(e.q) for e in self.random) - self.held.count
+
+    @property
+    def prior_weights(self) -> Array:
+        return np.ones(self.n) if self.weights is None else self.weights
+
+    @property
+    def shifted_y(self) -> Array:
+        """A Gaussian response, less its offset."""
+        return self.y if self.offset is None else self.y - self.offset
+
+    def linear_predictor(self, coef: Array, ranef: tuple[Array, ...] = ()) -> Array:
+        eta: Array = self.X @ coef if self.offset is None else self.X @ coef + self.offset
+        for effects, values in zip(self.random, ranef):
+            eta += np.einsum("nq,nq->n", effects.Z, values[effects.groups.codes])
+        return eta
+
+    def under(self, spec: Spec) -> Design:
+        """The same arrays under another method, conventions or held variances."""
+        return replace(self, spec=spec)
+
+
+def read_offset(spec: Spec, frame: Frame) -> Array | None:
+    offsets = [frame.numbers(source) for source in (*spec.fixed.offsets, *sources(spec.offset))]
+    return np.sum(offsets, axis=0) if offsets else None
+
+
+def _check_groups(name: str, groups: Groups, spec: Spec, n: int) -> None:
+    if groups.count < 2:
+        raise DataError(f"{name} has one group in the rows used; at least two are needed. Check the grouping variable.")
+    if groups.count == n and spec.kind == "gaussian" and not (spec.weights or spec.variance or spec.correlation):
+        raise DataError(
+            f"Each of the {n} rows is its own group in {name}, so that variance cannot be told from the residual one. "
+            "Remove the term."
+        )
+
+
+def _random(spec: Spec, frame: Frame, contrasts: dict[str, str]) -> tuple[Effects, ...]:
+    seen: Counter[str] = Counter()
+    found = []
+    for term in spec.random:
+        groups, coding = frame.groups(term.group), learn_coding(term.effects, frame, contrasts)
+        _check_groups(term.name, groups, spec, frame.n)
+        if coding.width > MAX_EFFECTS:
+            raise DataError(f"A term has {coding.width} effects for each {term.name}; the limit is {MAX_EFFECTS}.")
+        name = f"{term.name}.{seen[term.name]}" if seen[term.name] else term.name
+        if seen[term.name] and coding.levels and not term.effects.intercept and term.covariance == Unstructured():
+            frame.notes.append(
+                f"As in lme4, a factor's effects for {term.name} stay correlated under '||', and a separate intercept "
+                f"beside them is redundant. For uncorrelated effects write diag(... | {term.name})."
+            )
+        seen[term.name] += 1
+        found.append(Effects(term, name, groups, coding, coding.matrix(frame)))
+    if spec.nagq > 1 and sum(effects.q for effects in found) > 1:
+        raise ModelError("Quadrature needs a single random effect, such as (1 | id). Use nagq=1, which is Laplace.")
+    return tuple(found)
+
+
+def _check_contrasts(contrasts: dict[str, str], frame: Frame) -> None:
+    factors = [word for e, v in frame.values.items() if isinstance(v, Factor) for word in (describe(e), deparse(e))]
+    for name in contrasts:
+        if name and name not in factors:
+            hint = choices(name, dict.fromkeys(factors)) if factors else ""
+            raise ModelError(f"Contrasts are given for {name!r}, which is not a factor in the model. {hint}")
+
+
+def build_design(spec: Spec, table: Table, within: Array | None = None) -> Design:
+    frame = model_frame(spec, table, within)
+    contrasts = dict(spec.contrasts)
+    _check_contrasts(contrasts, frame)
+    y, weights = read_response(spec, frame)
+    coding = learn_coding(spec.fixed, frame, contrasts)
+    X = coding.matrix(frame)
+    kept, root = independent_columns(X)
+    if len(kept) >= frame.n:
+        raise DataError(f"The {frame.n} row(s) used are too few for {X.shape[1]} fixed-effect column(s).")
+    if len(set(coding.names)) < len(coding.names):
+        twice = Counter(coding.names).most_common(1)[0][0]
+        raise DataError(f"Two coefficients would be named {twice!r}. Rename a column or a level.")
+    structure = spec.gee.structure if spec.gee else spec.correlation
+    if spec.gee:
+        _check_groups(", ".join(map(describe, spec.gee.cluster)), frame.groups(spec.gee.cluster), spec, frame.n)
+    return Design(
+        spec=spec,
+        frame=frame,
+        y=y,
+        weights=weights,
+        offset=read_offset(spec, frame),
+        X=X if len(kept) == X.shape[1] else X.T[kept].T,
+        root=root,
+        coding=coding,
+        kept=kept,
+        random=_random(spec, frame, contrasts),
+        variance=tuple(read_strata(function, spec, frame) for function in spec.variance),
+        visits=read_visits(structure, spec, frame) if structure else None,
+    )

@@ -1,0 +1,148 @@
+"""The rows that a model uses, and its variables on those rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.functions import FUNCTIONS
+from lmmbridge.design.groups import Groups, group_by
+from lmmbridge.design.scope import Scope, as_numbers, as_vector
+from lmmbridge.design.table import Table
+from lmmbridge.design.values import Factor, Matrix, Value, missing
+from lmmbridge.errors import DataError
+from lmmbridge.spec import Source, Spec, sources
+from lmmbridge.syntax import Expr, Name, deparse, names_in
+
+
+@dataclass(eq=False)
+class Frame:
+    """`rows` has the positions in the table of the rows used, or is None when all are."""
+
+    scope: Scope
+    rows: Array | None
+    values: dict[Expr, Value]
+    n_missing: int = 0
+    notes: list[str] = field(default_factory=list)
+    _groups: dict[tuple[Expr, ...], Groups] = field(default_factory=dict)
+
+    @property
+    def n(self) -> int:
+        return len(self.scope.table if self.rows is None else self.rows)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return self.scope.table.index if self.rows is None else self.scope.table.index[self.rows]
+
+    def __getitem__(self, source: Source) -> Value:
+        """Any variable on the rows used. Only the model's own are sure to be complete."""
+        expr = self.scope.tree(source)
+        if expr not in self.values:
+            self.values[expr] = Scope(self.scope.table, FUNCTIONS, self.rows, self.scope.memory).variable(expr)
+        return self.values[expr]
+
+    def vector(self, source: Source) -> Array | Factor:
+        return as_vector(self[source], self.scope.tree(source))
+
+    def numbers(self, source: Source) -> Array:
+        return as_numbers(self[source], self.scope.tree(source))
+
+    def groups(self, by: Source | Sequence[Source] | None) -> Groups:
+        key = tuple(map(self.scope.tree, sources(by)))
+        if key not in self._groups:
+            self._groups[key] = group_by([self.vector(expr) for expr in key], self.n)
+        return self._groups[key]
+
+
+def new_frame(table: Table, memory: dict[Expr, Any]) -> Frame:
+    """All the rows of new data, with what was learnt from the fitted rows."""
+    return Frame(Scope(table, FUNCTIONS, None, dict(memory)), None, {})
+
+
+def variables(spec: Spec) -> Iterator[Source]:
+    yield spec.response
+    yield from spec.fixed.variables
+    for term in spec.random:
+        yield from (*term.effects.variables, *term.group)
+    for function in spec.variance:
+        yield from (*sources(function.covariate), *function.strata)
+    if structure := spec.gee.structure if spec.gee else spec.correlation:
+        yield from (*sources(structure.group), *sources(structure.time))
+    yield from (*sources(spec.weights), *sources(spec.offset))
+
+
+def _numeric(value: Value) -> Array | None:
+    numbers = value.columns if isinstance(value, Matrix) else value
+    return numbers if isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f" else None
+
+
+def _is_clean(value: Value) -> bool:
+    if isinstance(value, Factor):
+        return bool(value.codes.min() >= 0)
+    return (numbers := _numeric(value)) is None or bool(np.isfinite(numbers).all())
+
+
+def _subset(scope: Scope, subset: Source | None) -> Array:
+    if subset is None:
+        return np.ones(scope.n, bool)
+    value = scope.variable(expr := scope.tree(subset))
+    if not isinstance(value, Factor) or value.origin != "logical":
+        raise DataError(f"The subset {deparse(expr)} must be a condition, such as Days >= 2.")
+    if not (chosen := as_numbers(value, expr) == 1).any():
+        raise DataError(f"No row satisfies the subset {deparse(expr)}.")
+    return np.array(chosen)
+
+
+def _columns(table: Table, exprs: Sequence[Expr]) -> list[str]:
+    return [name for name in dict.fromkeys(name for expr in exprs for name in names_in(expr)) if name in table]
+
+
+def _incomplete(table: Table, exprs: Sequence[Expr]) -> Array:
+    return np.any([np.zeros(len(table), bool), *(missing(table[name]) for name in _columns(table, exprs))], axis=0)
+
+
+def model_frame(spec: Spec, table: Table, within: Array | None = None) -> Frame:
+    """Apply the subset and drop incomplete rows. `within` marks the rows that may be used at all."""
+    if not len(table):
+        raise DataError("The data have no rows.")
+    scope = Scope(table, FUNCTIONS)
+    exprs = list(dict.fromkeys(map(scope.tree, variables(spec))))
+    chosen = _subset(scope, spec.subset) if within is None else _subset(scope, spec.subset) & within
+    n_chosen = int(np.count_nonzero(chosen))
+    if spec.rules.drops_rows_first:
+        within = chosen & ~_incomplete(table, exprs)
+    if within is not None and within.any() and not within.all():
+        scope = Scope(table, FUNCTIONS, np.flatnonzero(within))
+        chosen = chosen[within]
+    values = {expr: scope.variable(expr) for expr in exprs}
+    suspects = {expr: value for expr, value in values.items() if not _is_clean(value)}
+    kept, notes = chosen, []
+    for expr, value in suspects.items():
+        absent = missing(value) & chosen
+        kept = kept & ~absent
+        if not isinstance(expr, Name):
+            given = ~_incomplete(table, [expr])[slice(None) if scope.rows is None else scope.rows]
+            if undefined := np.count_nonzero(absent & given):
+                notes.append(f"{deparse(expr)} is undefined in {undefined} row(s), which were dropped.")
+    if not kept.any():
+        worst = max(suspects, key=lambda expr: missing(suspects[expr]).sum(), default=exprs[0])
+        raise DataError(f"No rows are left after dropping missing values. {deparse(worst)} has the most.")
+    rows = scope.rows
+    if not kept.all():
+        values = {expr: value[kept] for expr, value in values.items()}
+        rows = np.flatnonzero(kept) if rows is None else rows[kept]
+    frame = Frame(scope, rows, values, n_chosen - int(np.count_nonzero(kept)), notes)
+    for expr in suspects:
+        numbers = _numeric(values[expr])
+        if numbers is not None and (infinite := np.isinf(np.atleast_2d(numbers)).any(axis=0)).any():
+            raise DataError(
+                f"{deparse(expr)} is infinite in {infinite.sum()} row(s), first at index {frame.index[infinite][0]}. "
+                "Correct those rows, or leave them out with `subset`."
+            )
+    return frame

@@ -1,0 +1,161 @@
+"""Model matrices, with R's coding and R's column names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.bases import orthogonal_polynomials
+from lmmbridge.design.frame import Frame
+from lmmbridge.design.scope import as_numbers, is_number
+from lmmbridge.design.values import Factor, Matrix, Value, as_factor
+from lmmbridge.errors import DataError, choices
+from lmmbridge.spec import Terms
+from lmmbridge.syntax import Expr, deparse
+
+MAX_COLUMNS = 10_000
+MAX_CELLS = 1_000_000_000
+
+
+def contrast_matrix(kind: str, labels: list[str]) -> tuple[Array, list[str]]:
+    """One row for each contrast, and their names."""
+    k = len(labels)
+    numbers = [str(i) for i in range(1, k)]
+    if kind == "full":
+        return np.eye(k), labels
+    if kind == "treatment":
+        return np.eye(k)[1:], labels[1:]
+    if kind == "SAS":
+        return np.eye(k)[:-1], labels[:-1]
+    if kind == "sum":
+        return np.eye(k)[:-1] - np.eye(k)[-1], numbers
+    if kind == "helmert":
+        return (np.diag(np.arange(k)) - np.tri(k, k=-1))[1:], numbers
+    if k > 95:
+        raise DataError(f"An ordered factor with {k} levels is too long for polynomial contrasts. Make it unordered.")
+    scores = np.arange(k, dtype=float)
+    return orthogonal_polynomials(scores, k - 1)(scores), [".L", ".Q", ".C", *(f"^{i}" for i in numbers[3:])][: k - 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """How terms become columns. It keeps each factor's levels, so that it also codes new data."""
+
+    terms: Terms
+    levels: dict[int, list[str]]
+    # For each term and each of its variables, the name of the contrasts ("full" for dummies), or None for numbers.
+    kinds: tuple[tuple[str | None, ...], ...]
+    suffixes: dict[int, tuple[str, ...]]
+
+    @cached_property
+    def _names(self) -> list[list[str]]:
+        by_term = [["(Intercept)"] if self.terms.intercept else []]
+        for term, kinds in zip(self.terms.terms, self.kinds):
+            parts = []
+            for i, kind in zip(term, kinds):
+                suffixes = contrast_matrix(kind, self.levels[i])[1] if kind else self.suffixes[i]
+                name = deparse(self.terms.variables[i])
+                parts.append([name + suffix for suffix in suffixes])
+            by_term.append([":".join(reversed(names)) for names in product(*reversed(parts))])
+        return by_term
+
+    @property
+    def names(self) -> list[str]:
+        return [name for names in self._names for name in names]
+
+    @property
+    def assign(self) -> Array:
+        """Each column's term, counted from 1; the intercept's is 0."""
+        return np.repeat(np.arange(len(self._names)), [len(names) for names in self._names])
+
+    @property
+    def width(self) -> int:
+        def columns(i: int, kind: str | None) -> int:
+            return len(self.levels[i]) - (kind != "full") if kind else len(self.suffixes[i])
+
+        return self.terms.intercept + sum(prod(map(columns, *pair)) for pair in zip(self.terms.terms, self.kinds))
+
+    def matrix(self, frame: Frame) -> Array:
+        """(n, p), stored column by column. New rows with missing values get nan."""
+        if self.width > MAX_COLUMNS or self.width * frame.n > MAX_CELLS:
+            largest = max(self.levels, key=lambda i: len(self.levels[i]), default=None)
+            hint = "" if largest is None else f" {deparse(self.terms.variables[largest])} has the most levels."
+            raise DataError(
+                f"The model matrix would have {frame.n:,} rows and {self.width:,} columns; the limits are "
+                f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells.{hint}"
+            )
+        columns = np.empty((self.width, frame.n))
+        columns[: (at := int(self.terms.intercept))] = 1
+        for term, kinds in zip(self.terms.terms, self.kinds):
+            block = self._columns(frame, term[0], kinds[0])
+            for i, kind in zip(term[1:], kinds[1:]):
+                block = (self._columns(frame, i, kind)[:, None] * block).reshape(-1, frame.n)
+            columns[at : at + len(block)] = block
+            at += len(block)
+        return columns.T
+
+    def _columns(self, frame: Frame, i: int, kind: str | None) -> Array:
+        expr = self.terms.variables[i]
+        value = frame[expr]
+        if kind is None:
+            return value.columns if isinstance(value, Matrix) else as_numbers(value, expr)[None]
+        factor, place = as_factor(frame.vector(expr)), {word: j for j, word in enumerate(self.levels[i])}
+        if not set(factor.labels) <= set(place) and (new := set(factor.compact().labels) - set(place)):
+            word = min(new)
+            raise DataError(f"{deparse(expr)} has the level {word!r}, which the fit never saw. {choices(word, place)}")
+        contrasts = contrast_matrix(kind, self.levels[i])[0][:, [place.get(word, 0) for word in factor.labels]]
+        return np.hstack([contrasts, np.full((len(contrasts), 1), np.nan)]).take(factor.codes, axis=1)
+
+
+def _levels(expr: Expr, factor: Factor, notes: list[str]) -> list[str]:
+    name = deparse(expr)
+    labels = factor.labels if factor.origin == "logical" else factor.compact().in_order().labels
+    if len(labels) < 2:
+        raise DataError(f"{name} has only the level {labels[0]!r} in the rows used. Remove it from the formula.")
+    if len(set(labels)) < len(labels):
+        raise DataError(f"Two levels of {name} are spelt alike. Rename one.")
+    if factor.origin == "text":
+        words = [word for word in labels if not is_number(word)]
+        if len(labels) - len(words) > max(5, 2 * len(words)) and words:
+            raise DataError(
+                f"{name} holds numbers, and also text such as {words[0]!r}. Correct that or make it missing; "
+                f"if the values really are categories, write factor({name})."
+            )
+        if not words:
+            notes.append(f"{name} holds numbers as text, so it is a factor with {len(labels)} levels.")
+    spellings: dict[str, str] = {}
+    for word in labels:
+        if (other := spellings.setdefault("".join(word.casefold().split()), word)) != word:
+            notes.append(f"{name} has the levels {other!r} and {word!r}, which differ only in case or spaces.")
+    return labels
+
+
+def learn_coding(terms: Terms, frame: Frame, contrasts: Mapping[str, str]) -> Coding:
+    values: dict[int, Value] = {i: frame[terms.variables[i]] for term in terms.terms for i in term}
+    factors = {i: value for i, value in values.items() if isinstance(value, Factor)}
+    levels = {i: _levels(terms.variables[i], factor, frame.notes) for i, factor in factors.items()}
+    suffixes = {i: v.suffixes if isinstance(v, Matrix) and len(v.suffixes) > 1 else ("",) for i, v in values.items()}
+    # Without an intercept, the first factor stands in for it.
+    stands_in = not terms.intercept
+    kinds, earlier = [], [set[int]()]
+    for term in terms.terms:
+        row: list[str | None] = []
+        for i in term:
+            if i not in factors:
+                row.append(None)
+            elif stands_in or not any(set(term) - {i} <= other for other in earlier):
+                row.append("full")
+                stands_in = False
+            else:
+                default = "poly" if factors[i].ordered else contrasts.get("", "treatment")
+                name = deparse(terms.variables[i])
+                row.append(contrasts.get(name) or contrasts.get(name.strip("`"), default))
+        kinds.append(tuple(row))
+        earlier.append(set(term))
+    return Coding(terms, levels, tuple(kinds), suffixes)

@@ -1,0 +1,108 @@
+"""Evaluating R expressions on a table, through a fixed table of functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.table import Table
+from lmmbridge.design.values import Factor, Matrix, Value, logical, text
+from lmmbridge.errors import DataError, choices
+from lmmbridge.spec import Source
+from lmmbridge.syntax import Call, Constant, Expr, Name, deparse, error_at, parse
+
+T = TypeVar("T")
+Function = Callable[["Scope", Call], Value]
+
+_CONSTANTS: dict[str, float | bool] = {"pi": np.pi, "T": True, "F": False}
+
+
+class Scope:
+    """`memory` has what data-dependent terms learnt, so that new data get the fitted basis."""
+
+    def __init__(
+        self,
+        table: Table,
+        functions: dict[str, Function],
+        rows: Array | None = None,
+        memory: dict[Expr, Any] | None = None,
+    ) -> None:
+        self.table, self.functions, self.rows = table, functions, rows
+        self.memory = {} if memory is None else memory
+        self.n = len(table if rows is None else rows)
+
+    def tree(self, source: Source) -> Expr:
+        """A column's name, or else R text."""
+        if not isinstance(source, str):
+            return source
+        plain = source in self.table or not any(mark in source for mark in "()`~+-*/^:<>=!&|%$")
+        return Name(source) if plain else parse(source)
+
+    def value(self, expr: Expr) -> Value:
+        """A value for each row, or a constant vector."""
+        if isinstance(expr, Name):
+            if expr.name in _CONSTANTS and expr.name not in self.table:
+                return self.value(Constant(_CONSTANTS[expr.name]))
+            column = self.table[expr.name]
+            return column if self.rows is None else column[self.rows]
+        if isinstance(expr, Constant):
+            if isinstance(expr.value, str):
+                return text(np.array([expr.value], object))
+            return logical(np.array([expr.value])) if isinstance(expr.value, bool) else np.array([expr.value], float)
+        if expr.function not in self.functions:
+            named = [name for name in self.functions if name[0].isalpha()]
+            hint = "Use the column's name alone." if expr.function == "$" else choices(expr.function, named, 100)
+            raise error_at(expr, f"{expr.function}() cannot be used in a model; compute it as a column. {hint}")
+        with np.errstate(all="ignore"):
+            return self.functions[expr.function](self, expr)
+
+    def variable(self, expr: Expr) -> Value:
+        """A value for each row."""
+        value = self.value(expr)
+        if len(value) != self.n:
+            raise error_at(expr, f"{deparse(expr)} has {len(value)} value(s), not one for each of {self.n} rows.")
+        return value
+
+    def vector(self, expr: Expr) -> Array | Factor:
+        return as_vector(self.value(expr), expr)
+
+    def numbers(self, expr: Expr) -> Array:
+        return as_numbers(self.value(expr), expr)
+
+    def remember(self, expr: Expr, learn: Callable[[], T]) -> T:
+        if expr not in self.memory:
+            self.memory[expr] = learn()
+        learnt: T = self.memory[expr]
+        return learnt
+
+
+def as_vector(value: Value, expr: Expr) -> Array | Factor:
+    if not isinstance(value, Matrix):
+        return value
+    if len(value.columns) > 1:
+        raise DataError(f"{deparse(expr)} has {len(value.columns)} columns, where one is needed.")
+    column: Array = value.columns[0]
+    return column
+
+
+def as_numbers(value: Value, expr: Expr) -> Array:
+    """Floats, so that no arithmetic overflows."""
+    value = as_vector(value, expr)
+    if not isinstance(value, Factor):
+        return value.astype(float, copy=False)
+    if value.origin == "logical":
+        return np.append(value.levels, np.nan)[value.codes]
+    words = [word for word in value.labels if not is_number(word)]
+    example = f" (it has the value {words[0]!r})" if words else ""
+    kind = "text" if value.origin == "text" else "a factor"
+    raise DataError(f"{deparse(expr)} is {kind}{example}, where numbers are needed. Convert it with pandas.to_numeric.")
+
+
+def is_number(word: str) -> bool:
+    try:
+        return bool(np.isfinite(float(word)))
+    except ValueError:
+        return False

@@ -1,0 +1,73 @@
+"""A variance function on its data: each row's stratum and covariate, and which parameters are held."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.frame import Frame
+from lmmbridge.errors import DataError, ModelError, choices
+from lmmbridge.spec import Spec, VarFixed, VarianceFunction, VarIdent, VarPower, describe
+from lmmbridge.spec.variances import Pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """`start` has each stratum's natural parameter; those marked `held` stay there."""
+
+    function: VarianceFunction
+    codes: Array
+    labels: list[str]
+    covariate: Array | None
+    start: Array
+    held: Array
+
+
+def _by_stratum(function: VarianceFunction, pairs: Pairs, labels: list[str]) -> Array:
+    values = np.full(len(labels), np.nan)
+    for name, value in pairs:
+        if name is not None and name not in labels:
+            raise ModelError(f"{function} has no stratum {name!r}. {choices(name, labels)}")
+        values[slice(None) if name is None else labels.index(name)] = value
+    return values
+
+
+def _covariate(function: VarianceFunction, frame: Frame) -> Array | None:
+    if function.covariate is None:
+        return None if function.uses_fitted else np.ones(frame.n)
+    covariate = frame.numbers(function.covariate)
+    if isinstance(function, VarPower) and (covariate.min() <= 0 if isinstance(function, VarFixed) else 0 in covariate):
+        raise DataError(
+            f"{function} would give no variance to rows where {describe(function.covariate)} is 0 or below. "
+            "Shift the covariate, or use VarExp."
+        )
+    return covariate
+
+
+def _reference(spec: Spec, frame: Frame, codes: Array, fixed: Array) -> int:
+    """The stratum whose multiplier is 1. Fixed multipliers are relative to it, so then nlme's choice is the model."""
+    if not fixed.any() or spec.conventions != "nlme":
+        return int(np.argmin(fixed))
+    grouping = spec.random[0].group if spec.random else spec.correlation.group if spec.correlation else None
+    groups = frame.groups(list(reversed(grouping or ()))).in_order()  # type: ignore[arg-type]
+    by_row = codes[np.argsort(groups.codes, kind="stable")]
+    return int(by_row[~fixed[by_row]][0])
+
+
+def read_strata(function: VarianceFunction, spec: Spec, frame: Frame) -> Strata:
+    groups = frame.groups(function.strata).in_order()
+    labels = groups.labels("*")
+    fixed = _by_stratum(function, function.fixed, labels)
+    held = ~np.isnan(fixed)
+    start = np.where(held, fixed, _by_stratum(function, function.start, labels))
+    neutral = float(function.natural(np.zeros(1))[0])
+    start[np.isnan(start)] = neutral
+    if isinstance(function, VarIdent):
+        if held.all():
+            raise ModelError("Leave one of varIdent's strata unfixed: the multipliers are relative to it.")
+        reference = _reference(spec, frame, groups.codes, held)
+        start[~held] = 1.0
+        held[reference] = True
+    return Strata(function, groups.codes, labels, _covariate(function, frame), start, held)

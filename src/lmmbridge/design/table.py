@@ -1,0 +1,101 @@
+"""The user's frame, read one column at a time and never changed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.values import Factor, Value, logical, text
+from lmmbridge.errors import DataError, choices
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+class Table:
+    """Columns are copied when first read, so a model does not follow later changes to the frame."""
+
+    def __init__(self, data: Any) -> None:
+        if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
+            self._frame: Any = data.clone()
+            self.index = pd.RangeIndex(len(data))
+        elif isinstance(data, pd.DataFrame):
+            self._frame = data.copy(deep=False)
+            self.index = data.index
+        else:
+            raise DataError(f"The data must be a pandas or polars DataFrame, not a {type(data).__name__}.")
+        self._keys = {str(key): key for key in self._frame.columns}
+        self.read: dict[str, Value] = {}
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._keys
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._keys)
+
+    def __getitem__(self, name: str) -> Value:
+        if name not in self.read:
+            if name not in self:
+                raise DataError(f"The data have no column {name!r}. {choices(name, self.names)}")
+            column = self._frame[self._keys[name]]
+            if column.__class__ is pd.DataFrame:
+                raise DataError(f"The data have {column.shape[1]} columns named {name!r}. Rename or drop the others.")
+            self.read[name] = from_pandas(column if isinstance(column, pd.Series) else _from_polars(column), name)
+        return self.read[name]
+
+    def with_vectors(self, vectors: Mapping[str, Any]) -> Table:
+        """Add arrays, each with a value for every row, as columns."""
+        for name, vector in vectors.items():
+            if np.ndim(vector) != 1 or len(vector) != len(self):
+                raise DataError(f"{name} needs one value for each of the {len(self)} rows.")
+            if isinstance(vector, pd.Series) and not vector.index.equals(self.index):
+                raise DataError(f"{name} has another index than the data. Align it, or pass its .to_numpy().")
+            self._keys[name] = name
+            self.read[name] = from_pandas(pd.Series(vector), name)
+        return self
+
+
+def _from_polars(column: Any) -> pd.Series:
+    if hasattr(column.dtype, "categories") and type(column.dtype).__name__ == "Enum":
+        codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
+        return pd.Series(pd.Categorical.from_codes(codes, column.dtype.categories.to_list()))
+    if column.dtype.is_integer() and column.null_count():
+        return pd.Series(column.to_list(), dtype="Int64")
+    return pd.Series(column.to_numpy())
+
+
+def _numbers(column: pd.Series) -> Array:
+    # Whole numbers stay whole, because floats would merge long ids.
+    if column.dtype.kind in "iu" and not column.hasnans and (column.dtype.kind == "i" or column.max() < 2**63):
+        return column.to_numpy(np.int64, copy=True)
+    return column.to_numpy(float, copy=True, na_value=np.nan)
+
+
+def from_pandas(column: pd.Series, name: str) -> Value:
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return Factor(column.array.codes.astype(np.intp), dtype.categories.to_numpy(), bool(dtype.ordered))
+    if dtype.kind in "iu" and column.hasnans and column.abs().max() > 2**53:
+        codes, levels = pd.factorize(column, sort=True)
+        return Factor(codes, np.asarray(levels, object))
+    if dtype.kind in "iuf":
+        return _numbers(column)
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind == "string":
+        return text(column)
+    if kind == "boolean":
+        return logical(column.to_numpy(bool, na_value=False), column.isna().to_numpy())
+    if kind in _NUMBERS:
+        return _numbers(pd.to_numeric(column))
+    if kind.startswith("mixed") and column.dropna().map(np.isscalar).all():
+        return text(column.map(str, na_action="ignore"))
+    raise DataError(
+        f"The column {name!r} holds {kind} values. Convert it to numbers (for dates, days since a start) or to text."
+    )

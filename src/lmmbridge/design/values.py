@@ -1,0 +1,119 @@
+"""What a variable can be: numbers (a plain array, with nan for missing), a factor, or a matrix."""
+
+from __future__ import annotations
+
+import unicodedata
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from lmmbridge.arrays import Array
+from lmmbridge.syntax import format_number
+
+_PUNCTUATION = "\t\n\r _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+_LIGATURES = str.maketrans({"æ": "ae", "œ": "oe", "ø": "o\u0338", "ł": "l\u0335", "đ": "d\u0335"})
+
+
+def collation_key(text: str) -> tuple[Any, ...]:
+    """English-locale R's order: punctuation, digits, letters; accents, and then case, only break ties."""
+    folded = unicodedata.normalize("NFKD", text.casefold().translate(_LIGATURES))
+    base = [
+        (3 if c.isalpha() else 2 if c.isdigit() else 1, ord(c)) if c not in _PUNCTUATION else (0, _PUNCTUATION.find(c))
+        for c in folded
+        if not unicodedata.combining(c)
+    ]
+    return base, folded, [c.isupper() for c in text], text
+
+
+def label(value: object) -> str:
+    """A level as R spells it."""
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    return format_number(float(value)) if isinstance(value, float | np.floating) else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Codes into `levels`, with -1 for missing. Text keeps its order of appearance until `in_order` is asked for."""
+
+    codes: Array
+    levels: Array
+    ordered: bool = False
+    origin: Literal["factor", "text", "logical"] = "factor"
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Factor:
+        return replace(self, codes=self.codes[rows])
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return [label(level) for level in self.levels]
+
+    def keeping(self, positions: Any) -> Factor:
+        """The factor with these of its levels, in this order."""
+        recode = np.full(len(self.levels) + 1, -1)
+        recode[positions] = np.arange(len(positions))
+        return replace(self, codes=recode[self.codes], levels=self.levels[positions])
+
+    def in_order(self) -> Factor:
+        if self.origin != "text":
+            return self
+        return self.keeping(sorted(range(len(self.levels)), key=lambda i: collation_key(self.labels[i])))
+
+    def compact(self) -> Factor:
+        """Without unused levels."""
+        used = np.zeros(len(self.levels) + 1, bool)
+        used[self.codes] = True
+        return self if used[:-1].all() else self.keeping(np.flatnonzero(used[:-1]))
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Several columns of numbers, stored (k, n), and what R appends to the variable's name for each."""
+
+    columns: Array
+    suffixes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return self.columns.shape[1]
+
+    def __getitem__(self, rows: Any) -> Matrix:
+        return Matrix(self.columns[:, rows], self.suffixes)
+
+
+Value = Array | Factor | Matrix
+
+
+def logical(truth: Array, unknown: Array | bool = False) -> Factor:
+    return Factor(np.where(unknown, -1, truth).astype(np.intp), np.array([False, True]), origin="logical")
+
+
+def text(values: Any) -> Factor:
+    codes, levels = pd.factorize(values)
+    return Factor(codes, np.asarray(levels, object), origin="text")
+
+
+def missing(value: Value) -> Array:
+    if isinstance(value, Factor):
+        return value.codes < 0
+    return np.isnan(value.columns).any(axis=0) if isinstance(value, Matrix) else np.isnan(value)
+
+
+def as_factor(value: Array | Factor) -> Factor:
+    """Numbers become levels in rising order."""
+    if isinstance(value, Factor):
+        return value
+    if value.dtype.kind == "i" and int(value.max()) - (low := int(value.min())) < 4 * len(value):
+        codes = value - low  # ids are usually close together, and then need no hashing
+        return Factor(codes, np.arange(int(codes.max()) + 1) + low).compact()
+    codes, levels = pd.factorize(value, sort=True)
+    if levels.dtype.kind == "f" and (levels != np.round(levels)).any():
+        # As in R, 0.1 + 0.2 and 0.3 are one level.
+        levels, merged = np.unique([float(f"{level:.15g}") for level in levels], return_inverse=True)
+        codes = np.append(merged, -1)[codes]
+    return Factor(codes, levels)

@@ -1,0 +1,155 @@
+"""Where each row stands in its group: the layout that a correlation structure works on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.frame import Frame
+from lmmbridge.design.groups import Groups
+from lmmbridge.design.values import Factor, as_factor
+from lmmbridge.errors import DataError, ModelError, choices
+from lmmbridge.spec import CorCompSymm, Correlation, CorToeplitz, Spec, describe, sources
+
+MAX_UNSTRUCTURED_VISITS = 60
+MAX_LAG = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Visits:
+    """`time` has each row's visit, counted from 0 in `step`s, or its coordinates (n, d) for a structure by distance.
+
+    `order` sorts the rows by group and time. `m` is the number of visits that the structure's parameters are for.
+    """
+
+    structure: Correlation
+    groups: Groups
+    order: Array
+    time: Array
+    m: int
+    labels: list[str] | None = None
+    step: float = 1.0
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.structure.names(self.m)
+
+    @cached_property
+    def start(self) -> Array | None:
+        return np.array(self.structure.start, float) if self.structure.start else None
+
+    @cached_property
+    def held(self) -> Array:
+        fixed = self.structure.fixed
+        return np.array([fixed if isinstance(fixed, bool) else name in fixed for name in self.names], bool)
+
+    def apart(self, first: Array, second: Array) -> Array:
+        """How rows are apart, in the structure's own terms."""
+        if self.structure.index == "distance":
+            distance: Array = np.sqrt(np.square(self.time[first] - self.time[second]).sum(axis=-1))
+            return distance
+        a, b = self.time[first], self.time[second]
+        return a * self.m + b if self.structure.index == "pair" else np.abs(a - b)
+
+
+def _sorted_rows(groups: Groups, rank: Array | None) -> Array:
+    key = groups.codes if rank is None else groups.codes * (int(rank.max()) + 1) + rank
+    return np.arange(len(key)) if (key[1:] >= key[:-1]).all() else np.argsort(key, kind="stable")
+
+
+def _positions(groups: Groups, order: Array) -> Array:
+    position = np.empty(len(order), np.intp)
+    position[order] = np.arange(len(order)) - np.repeat(np.cumsum(groups.sizes) - groups.sizes, groups.sizes)
+    return position
+
+
+def _in_steps(structure: Correlation, times: Array, groups: Groups, order: Array) -> tuple[Array, float]:
+    """Times as whole numbers of their common step, so that their units and origin play no part."""
+    gaps = np.diff(times[order])[np.diff(groups.codes[order]) == 0]
+    if not gaps.size:
+        return np.zeros(len(times), np.intp), 1.0
+    whole = np.abs(gaps - np.round(gaps)).max() < 1e-9 and gaps.min() > 0.5
+    step = 1.0 if structure.fixed else float(np.gcd.reduce(np.round(gaps).astype(np.int64))) if whole else gaps.min()
+    first = times[order][np.cumsum(groups.sizes) - groups.sizes][groups.codes]
+    steps = (times - first) / step
+    if np.abs(steps - np.round(steps)).max() > 1e-6 or steps.max() > MAX_LAG:
+        raise DataError(
+            f"{structure.r_name} needs times that are whole steps apart, and {describe(sources(structure.time)[0])} is "
+            "not. Use the visit's number, or CorCAR1 for continuous time."
+        )
+    return np.round(steps + np.round((first - times.min()) / step)).astype(np.intp), float(step)
+
+
+def _check_repeats(structure: Correlation, frame: Frame, groups: Groups, rank: Array, order: Array) -> None:
+    repeated = np.flatnonzero((np.diff(rank[order]) == 0) & (np.diff(groups.codes[order]) == 0))
+    if repeated.size:
+        row, places = order[repeated[0]], frame.groups(structure.time)
+        time = ", ".join(map(describe, sources(structure.time)))
+        where = f" in group {groups.labels()[groups.codes[row]]!r}" if groups.keys else ""
+        raise DataError(
+            f"A visit is repeated: {time} is {places.labels(', ')[places.codes[row]]} more than once{where}. "
+            "Remove the duplicate, or add the variable that tells those rows apart to the grouping."
+        )
+
+
+def _layout(structure: Correlation, spec: Spec, frame: Frame) -> Visits:
+    groups, times = frame.groups(structure.group), sources(structure.time)
+    longest = int(groups.sizes.max())
+    exchangeable = isinstance(structure, CorCompSymm)
+    if not times or (exchangeable and spec.conventions == "nlme"):
+        order = _sorted_rows(groups, None)
+        time = _positions(groups, order)
+        if not exchangeable:
+            frame.notes.append(f"{structure.r_name} has no time variable, so the order of the rows gives the visits.")
+        return Visits(structure, groups, order, time[:, None] * 1.0 if structure.index == "distance" else time, longest)
+    if structure.index == "distance":
+        rank = frame.groups(times).codes
+        order = _sorted_rows(groups, rank)
+        if not getattr(structure, "nugget", False):
+            _check_repeats(structure, frame, groups, rank, order)
+        return Visits(structure, groups, order, np.column_stack([frame.numbers(time) for time in times]), longest)
+
+    value = frame.vector(times[0])
+    if isinstance(value, Factor) and value.origin == "text" and structure.ordered:
+        raise DataError(
+            f"{structure.r_name} needs the order of the visits, but {describe(times[0])} is text. "
+            "Make it a number, or a categorical with its levels in order."
+        )
+    factor = as_factor(value).in_order()
+    # A level that no row has is still a gap in time, except in mmrm.
+    if not structure.ordered or spec.conventions == "mmrm":
+        factor = factor.compact()
+    order = _sorted_rows(groups, factor.codes)
+    _check_repeats(structure, frame, groups, factor.codes, order)
+    if structure.index == "pair" or exchangeable:
+        factor = factor.compact()
+        return Visits(structure, groups, order, factor.codes, longest if exchangeable else len(factor.levels), factor.labels)
+    time, step = _in_steps(structure, 1.0 * (factor.codes if isinstance(value, Factor) else value), groups, order)
+    if step != 1:
+        frame.notes.append(f"{structure.r_name}'s parameters are for steps of {step:g} in {describe(times[0])}.")
+    return Visits(structure, groups, order, time, int(time.max()) + 1, step=step)
+
+
+def read_visits(structure: Correlation, spec: Spec, frame: Frame) -> Visits:
+    visits = _layout(structure, spec, frame)
+    if visits.groups.count == frame.n and structure.fixed is not True:
+        raise DataError(f"Every group has one row, so the correlation {structure} cannot be estimated.")
+    if (structure.index == "pair" or isinstance(structure, CorToeplitz)) and visits.m > MAX_UNSTRUCTURED_VISITS:
+        raise DataError(
+            f"{structure} would have parameters for {visits.m} visits; the limit is {MAX_UNSTRUCTURED_VISITS}. "
+            "Use the planned visit as the time, or a structure with fewer parameters."
+        )
+    for name in structure.fixed if isinstance(structure.fixed, tuple) else ():
+        if name not in visits.names:
+            raise ModelError(f"{structure.r_name} has no parameter {name!r}. {choices(name, visits.names)}")
+    if visits.start is None and visits.held.any():
+        raise ModelError(f"Give the values at which {structure.r_name} is fixed as its `start`.")
+    if visits.start is not None:
+        if len(visits.start) != len(visits.names):
+            raise ModelError(f"{structure.r_name} takes {len(visits.names)} value(s) here, not {len(visits.start)}.")
+        if not structure.admits(visits.start, max(visits.m, 2)):
+            raise ModelError(f"{structure.r_name}'s values {structure.start} do not give a valid correlation matrix.")
+    return visits

@@ -1,0 +1,69 @@
+"""What every outside engine is given: well-scaled matrices, and weights for the variances that are known."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Strata
+from lmmbridge.engines.options import Options
+from lmmbridge.spec import VarIdent
+
+
+@dataclass(frozen=True, eq=False)
+class Conditioning:
+    """The engine fits X·basis and each Z·whitening, which is the same model without its units and origins."""
+
+    basis: Array
+    whitenings: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, design: Design, options: Options) -> Conditioning:
+        if options.defaults:
+            return cls(np.eye(design.p), tuple(np.eye(effects.q) for effects in design.random))
+        basis = np.linalg.inv(design.root) * np.sqrt(design.n)
+        return cls(basis, tuple(effects.whitening for effects in design.random))
+
+    def coef(self, values: Array) -> Array:
+        return np.asarray(self.basis @ values)
+
+    def vcov(self, matrix: Array) -> Array:
+        return np.asarray(self.basis @ np.reshape(matrix, self.basis.shape) @ self.basis.T)
+
+    def loglik(self, value: float, reml: bool) -> float:
+        """The REML likelihood depends on how X is coded."""
+        return float(value + reml * np.log(self.basis.diagonal()).sum())
+
+    def covariances(self, matrices: list[Array]) -> tuple[Array, ...]:
+        return tuple(A @ np.reshape(G, A.shape) @ A.T for A, G in zip(self.whitenings, matrices))
+
+    def ranef(self, values: list[Array]) -> tuple[Array, ...]:
+        return tuple(np.reshape(b, (-1, len(A))) @ A.T for A, b in zip(self.whitenings, values))
+
+
+def is_known(strata: Strata) -> bool:
+    return strata.covariate is not None and bool(strata.held.all())
+
+
+def known_weights(design: Design) -> Array | None:
+    """The prior weights, with varIdent's fixed multipliers and the variance functions that have nothing to estimate."""
+    weights = design.weights
+    for strata in design.variance:
+        if strata.covariate is not None and (is_known(strata) or isinstance(strata.function, VarIdent)):
+            delta = np.where(strata.held, strata.function.delta(strata.start), 0)
+            if delta.any():
+                factor = np.exp(-2 * delta[strata.codes] * strata.function.slope(strata.covariate))
+                weights = factor if weights is None else weights * factor
+    return weights
+
+
+def residual_refusal(design: Design) -> str | None:
+    """For engines whose residuals are independent, with known relative variances."""
+    if design.spec.held:
+        return "cannot hold variance parameters"
+    if design.spec.correlation:
+        return f"has no residual correlation such as {design.spec.correlation.r_name}"
+    unknown = [strata.function.r_name for strata in design.variance if not is_known(strata)]
+    return f"has no variance function such as {unknown[0]}" if unknown else None

@@ -1,0 +1,67 @@
+"""The one way in to every engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import import_module
+from typing import Protocol, cast
+
+import numpy as np
+
+from lmmbridge.design import Design
+from lmmbridge.engines.judge import Judge, with_separation
+from lmmbridge.engines.options import Options
+from lmmbridge.errors import DataError, EngineError, ModelError, UnsupportedModel, choices
+from lmmbridge.estimates import Estimates
+from lmmbridge.numerics.glm import separated
+
+ENGINES = {"native": "native", "statsmodels": "statsmodels", "lme4": "r.lme4", "nlme": "r.nlme", "geepack": "r.geepack"}
+
+
+class Engine(Protocol):
+    def refusal(self, design: Design) -> str | None:
+        """Why the engine will not fit this model, if it will not."""
+
+    def attempts(self, design: Design, options: Options) -> Iterator[Estimates | EngineError]:
+        """One fit after another, each with a further remedy, for as long as they are asked for."""
+
+
+def _engine(name: str) -> Engine:
+    if not isinstance(name, str) or name not in ENGINES:
+        raise ModelError(f"Unknown engine {name!r}. {choices(name, ENGINES)}")
+    return cast(Engine, import_module(f"lmmbridge.engines.{ENGINES[name]}"))
+
+
+def check_support(design: Design, name: str) -> None:
+    if reason := _engine(name).refusal(design):
+        able = [other for other in ENGINES if not _engine(other).refusal(design)]
+        raise UnsupportedModel(f"{name} {reason}. Use engine={' or '.join(map(repr, able))}.")
+
+
+def _best_attempt(design: Design, name: str, options: Options) -> Estimates:
+    judge, best, errors = Judge(design), None, []
+    for outcome in _engine(name).attempts(design, options):
+        if isinstance(outcome, EngineError):
+            errors.append(outcome)
+            continue
+        judged = outcome if name == "native" else judge(outcome)
+        if best is None or judged.converged or judged.shortfall < best.shortfall:
+            best = judged
+        if best.converged:
+            break
+    if best is None:
+        raise errors[0]
+    return replace(best, warnings=(*dict.fromkeys(f"An attempt failed: {error}" for error in errors), *best.warnings))
+
+
+def estimate(design: Design, name: str, options: Options) -> Estimates:
+    check_support(design, name)
+    try:
+        return with_separation(design, _best_attempt(design, name, options))
+    except (EngineError, np.linalg.LinAlgError) as error:
+        if design.spec.kind != "gaussian" and (names := separated(design)):
+            raise DataError(f"Separation: {', '.join(names)} cannot be estimated, and {name} failed on it.") from error
+        if isinstance(error, EngineError):
+            raise
+        raise EngineError(f"{name} met a singular matrix: {error}. Simplify the model.") from error

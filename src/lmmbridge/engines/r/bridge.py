@@ -1,0 +1,103 @@
+"""What the R engines share: R's own check of the model matrices, and running one request after another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Factor
+from lmmbridge.design.matrix import Coding
+from lmmbridge.engines.options import Options
+from lmmbridge.engines.r.session import Stopped, session, versions
+from lmmbridge.errors import EngineError
+from lmmbridge.estimates import Estimates
+from lmmbridge.spec.terms import expand
+from lmmbridge.syntax import Constant, Expr, Name, call
+
+Request = dict[str, Any]
+# These would see a factor's codes, where the user's text is meant.
+_NEED_TEXT = ("as.numeric", "as.double", "as.integer", "ifelse")
+
+
+class _Formulas:
+    """Expression trees as data, with the columns that they use under names of our own."""
+
+    def __init__(self, design: Design) -> None:
+        self.scope, self.names = design.frame.scope, dict[str, str]()
+        self.columns: Request = {}
+
+    def tree(self, expr: Expr, parent: str = "") -> Request:
+        if isinstance(expr, Constant):
+            return {"value": expr.value}
+        if not isinstance(expr, Name):
+            args, tags = [self.tree(arg, expr.function) for arg in expr.args], [tag or "" for tag in expr.tags]
+            return {"call": expr.function, "args": args, "tags": np.array(tags, object)}
+        if expr.name not in self.scope.table:
+            return {"name": expr.name}  # pi, T or F: nothing else gets through the design
+        value, name = self.scope.vector(expr), self.names.setdefault(expr.name, f"v{len(self.names)}")
+        if name not in self.columns:
+            self.columns[name] = _factor(value.in_order()) if isinstance(value, Factor) else value.astype(float)
+        if parent in _NEED_TEXT and isinstance(value, Factor) and value.origin == "text":
+            return {"call": "as.character", "args": [{"name": name}], "tags": ""}
+        return {"name": name}
+
+    def matrix(self, coding: Coding, matrix: Array, kept: Array) -> Request:
+        contrasts = {i: kind for pair in zip(coding.terms.terms, coding.kinds) for i, kind in zip(*pair) if kind != "full"}
+        factors = [
+            {"at": i + 1, "levels": np.array(levels, object), "contrasts": f"contr.{contrasts.get(i, 'treatment')}"}
+            for i, levels in coding.levels.items()
+        ]
+        formula = self.tree(coding.terms.source)
+        return {"formula": formula, "factors": factors, "matrix": matrix, "kept": kept + 1, "width": coding.width}
+
+
+def _factor(factor: Factor) -> Request:
+    levels = np.array(factor.labels, object)
+    return {"codes": factor.codes + 1, "levels": levels, "ordered": factor.ordered, "logical": factor.origin == "logical"}
+
+
+def check_matrices(design: Design, timeout: float) -> list[str]:
+    """Raise an error if R reads the formula as other matrices than ours. Returns a warning if R cannot read it."""
+    formulas, frame = _Formulas(design), design.frame
+    matrices = [formulas.matrix(design.coding, design.X, design.kept)]
+    matrices += [formulas.matrix(effects.coding, effects.Z, np.arange(effects.q)) for effects in design.random]
+    if isinstance(response := frame[design.spec.response], np.ndarray) and not isinstance(design.spec.response, Name):
+        terms = expand(call("+", Constant(0.0), call("I", design.spec.response)))
+        matrices.append(formulas.matrix(Coding(terms, {}, ((None,),), {0: ("",)}), response[:, None], np.arange(1)))
+    rows = frame.rows if frame.rows is None or frame.scope.rows is None else np.searchsorted(frame.scope.rows, frame.rows)
+    request = {"columns": formulas.columns, "n": frame.scope.n, "rows": None if rows is None else rows + 1}
+    try:
+        gaps, _ = session.call("matrix_gaps", request | {"matrices": matrices}, timeout)
+    except Stopped:
+        raise
+    except EngineError as error:
+        return [f"R could not build the model matrix ({error}), so it used lmmbridge's unchecked."]
+    if not (gaps < 1e-6).all():
+        raise EngineError("R reads this formula as another model matrix than lmmbridge does. Please report it.")
+    return []
+
+
+def run(
+    package: str, design: Design, options: Options, requests: Iterable[Request], read: Callable[[Request], Estimates]
+) -> Iterator[Estimates | EngineError]:
+    found = versions(package)
+    unchecked = check_matrices(design, options.timeout)
+    for request in requests:
+        try:
+            answer, warnings = session.call(f"fit_{package}", request, options.timeout)
+        except Stopped as error:
+            yield error
+            return
+        except EngineError as error:
+            yield EngineError(f"{package} stopped with an error: {error}")
+        else:
+            yield replace(read(answer), warnings=(*unchecked, *warnings), versions=found)
+
+
+def criteria(loglik: float, count: Array, n: int) -> Request:
+    """What logLik(), AIC() and BIC() print."""
+    return {"loglik": loglik, "aic": -2 * loglik + 2 * count[0], "bic": -2 * loglik + np.log(n) * count[0]}

@@ -1,0 +1,41 @@
+fit_lme4 <- function(request) {
+  data <- engine_frame(request)
+  data$w <- if (is.null(request$weights)) 1 else request$weights
+  data$o <- if (is.null(request$offset)) 0 else request$offset
+  bars <- vapply(seq_along(request$terms), function(t) {
+    bar <- sprintf("0 + %s | g%d", paste(effect_names(request, t), collapse = " + "), t)
+    structure <- request$terms[[t]]$structure
+    if (structure == "") sprintf("(%s)", bar) else sprintf("%s(%s, hom = %s)", structure, bar, request$terms[[t]]$hom)
+  }, "")
+  formula <- reformulate(c(fixed_terms(request), bars), "y", env = asNamespace("lme4"))
+  gaussian <- request$family == "gaussian"
+  control <- do.call(if (gaussian) lme4::lmerControl else lme4::glmerControl, request$control)
+  fit <- if (gaussian) {
+    lme4::lmer(formula, data, REML = request$reml, control = control, weights = w, offset = o)
+  } else if (request$family == "negative.binomial" && is.null(request$theta)) {
+    fit_theta(formula, data, control, request)
+  } else {
+    lme4::glmer(formula, data, family_of(request), control, nAGQ = request$nagq, weights = w, offset = o)
+  }
+  groups <- paste0("g", seq_along(request$terms))
+  list(
+    coef = unname(lme4::fixef(fit)),
+    vcov = if (ncol(request$X)) plain(vcov(fit, correlation = FALSE)) else numeric(),
+    covariances = unname(lapply(lme4::VarCorr(fit)[groups], plain)),
+    ranef = unname(lapply(lme4::ranef(fit, condVar = FALSE)[groups], plain)),
+    sigma = sigma(fit),
+    theta = attr(fit, "nb_theta"),
+    loglik = as.numeric(logLik(fit)),
+    df = attr(logLik(fit), "df"),
+    singular = lme4::isSingular(fit)
+  )
+}
+
+# glmer.nb re-evaluates its call by name, so it needs lme4 attached and the values in the call.
+fit_theta <- function(formula, data, control, request) {
+  suppressPackageStartupMessages(library(lme4))
+  arguments <- list(formula, data = data, control = control, weights = quote(w), offset = quote(o))
+  fit <- do.call("glmer.nb", c(arguments, request$theta_control))
+  attr(fit, "nb_theta") <- lme4::getME(fit, "glmer.nb.theta")
+  fit
+}

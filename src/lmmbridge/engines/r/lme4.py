@@ -1,0 +1,118 @@
+"""lme4's lmer, glmer and glmer.nb."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Effects
+from lmmbridge.engines.conditioning import Conditioning, known_weights, residual_refusal
+from lmmbridge.engines.options import Options
+from lmmbridge.engines.r.bridge import Request, criteria, run
+from lmmbridge.engines.r.session import versions
+from lmmbridge.errors import EngineError, UnsupportedModel
+from lmmbridge.estimates import Estimates, Parameters
+from lmmbridge.spec import Binomial, Diagonal, NegativeBinomial, Unstructured
+from lmmbridge.spec.random_terms import LME4_STRUCTURES
+
+MAX_CROSSED = 6000
+
+# The design has been checked already, and these checks also stop models that are sound.
+_UNCHECKED = {f"check.{name}": "ignore" for name in ("nobs.vs.nlev", "nobs.vs.nRE", "rankX", "scaleX")}
+_NLOPT = {"optimizer": "nloptwrap", "optCtrl": {"xtol_abs": 1e-7, "ftol_abs": 1e-9, "xtol_rel": 0.0, "maxeval": 100_000}}
+_BOBYQA = {"optimizer": "bobyqa", "optCtrl": {"rhobeg": 0.2, "rhoend": 1e-7, "maxfun": 100_000}}
+_SIMPLEX = {"optimizer": "Nelder_Mead", "optCtrl": {"FtolAbs": 1e-11, "XtolRel": 1e-9, "maxfun": 100_000}}
+
+
+def refusal(design: Design) -> str | None:
+    spec = design.spec
+    if spec.gee or not design.random:
+        return "needs a random effect"
+    if isinstance(spec.family, NegativeBinomial) and spec.family.theta is None and (spec.nagq > 1 or spec.family.link != "log"):
+        return "estimates theta with Laplace's approximation and the log link only"
+    largest = max(design.random, key=lambda effects: effects.groups.count).groups
+    crossed = sum(e.q * e.groups.count for e in design.random if largest.parents(e.groups) is None)
+    return residual_refusal(design) or ("would take minutes over these crossed factors" if crossed > MAX_CROSSED else None)
+
+
+def _pieces(effects: Effects) -> list[tuple[str, list[int]]]:
+    """A term as lme4's structures over its columns. Uncorrelated effects are separate terms, never '||'."""
+    covariance, columns = effects.term.covariance, list(range(effects.q))
+    if effects.q == 1 or covariance == Unstructured():
+        return [("", columns)]
+    if covariance == Diagonal():
+        return [("", [column]) for column in columns]
+    if int((version := versions("lme4")["lme4"]).split(".")[0]) < 2:
+        raise UnsupportedModel(f"lme4 {version} has no patterned covariances; they need 2.0. Use engine='native'.")
+    return [(name, columns) for name, kind in LME4_STRUCTURES.items() if type(kind) is type(covariance)]
+
+
+def _controls(design: Design, options: Options) -> list[Request]:
+    if options.defaults:
+        return [{}]
+    if design.spec.kind == "gaussian":
+        return [_UNCHECKED | {"calc.derivs": False} | optimiser for optimiser in (_NLOPT, _BOBYQA, _SIMPLEX)]
+    # Without calc.derivs, lme4 2.0 drops the Hessian on large data; a loose tolPwrss can wreck it.
+    exact = _UNCHECKED | {"calc.derivs": True, "tolPwrss": 1e-11}
+    return [exact | _BOBYQA, exact | _NLOPT | {"tolPwrss": 1e-9}, exact | _SIMPLEX | {"nAGQ0initStep": False}]
+
+
+def _saturated(design: Design) -> float:
+    """What glmer leaves out of the log-likelihood under quadrature."""
+    family, weights = design.spec.family, design.prior_weights
+    perfect = design.y.clip(1e-300, 1 - 1e-16 if isinstance(family, Binomial) else None)
+    return float(weights @ family.quasi(design.y, perfect)) + family.constant(design.y, weights)
+
+
+def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineError]:
+    spec, conditioning = design.spec, Conditioning.of(design, options)
+    pieces = [(t, *piece) for t, effects in enumerate(design.random) for piece in _pieces(effects)]
+    terms = [
+        {
+            "Z": design.random[t].Z @ conditioning.whitenings[t][:, columns],
+            "group": design.random[t].groups.codes + 1,
+            "structure": structure,
+            "hom": design.random[t].term.covariance.homogeneous,
+        }
+        for t, structure, columns in pieces
+    ]
+    theta = getattr(spec.family, "theta", None)
+    request = {
+        "y": design.y,
+        "X": design.X @ conditioning.basis,
+        "terms": terms,
+        "weights": known_weights(design),
+        "offset": design.offset,
+        "family": spec.family.name,
+        "link": spec.family.link,
+        "theta": theta,
+        "theta_control": {} if options.defaults else {"tol": 1e-7},
+        "reml": spec.reml,
+        "nagq": spec.nagq,
+    }
+
+    def by_term(parts: list[Array]) -> list[list[Array]]:
+        return [[part for part, piece in zip(parts, pieces) if piece[0] == t] for t in range(len(design.random))]
+
+    def read(answer: Request) -> Estimates:
+        coef, vcov = conditioning.coef(answer["coef"]), conditioning.vcov(answer["vcov"])
+        covariances = conditioning.covariances([linalg.block_diag(*parts) for parts in by_term(answer["covariances"])])
+        variance = tuple(strata.start for strata in design.variance)
+        estimated = theta if answer["theta"] is None else float(answer["theta"][0])
+        parameters = Parameters(float(answer["sigma"][0]), covariances, variance, theta=estimated)
+        loglik = conditioning.loglik(answer["loglik"][0], spec.reml)
+        reported = {"coef": coef, "se": np.sqrt(vcov.diagonal()), "sigma": parameters.sigma}
+        return Estimates(
+            "lme4",
+            coef,
+            vcov,
+            parameters,
+            conditioning.ranef([np.hstack(parts) for parts in by_term(answer["ranef"])]),
+            loglik + (_saturated(design) if spec.nagq > 1 else 0),
+            reported=reported | criteria(loglik, answer["df"], design.n) | {"singular": bool(answer["singular"][0])},
+        )
+
+    return run("lme4", design, options, (request | {"control": c} for c in _controls(design, options)), read)

@@ -1,0 +1,177 @@
+"""nlme's lme and gls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Groups, Strata, Visits
+from lmmbridge.engines.conditioning import Conditioning, is_known, known_weights
+from lmmbridge.engines.options import PATIENCE, Options
+from lmmbridge.engines.r.bridge import Request, criteria, run
+from lmmbridge.errors import EngineError
+from lmmbridge.estimates import Estimates, Parameters
+from lmmbridge.spec import CorAntedependence, CorARMA, CorCompSymm, CorToeplitz, VarExp, VarIdent
+from lmmbridge.spec.random_terms import NLME_STRUCTURES
+
+_CLASSES = {covariance: name for name, covariance in reversed(NLME_STRUCTURES.items())} | {NLME_STRUCTURES["pdSymm"]: "pdLogChol"}
+_TIGHT = {"maxIter": 500, "msMaxIter": 1000, "tolerance": 1e-9, "returnObject": True, "apVar": False}
+_CONTROLS: list[Request] = [
+    _TIGHT | {"msMaxEval": 5000},
+    _TIGHT | {"opt": "optim", "msTol": 1e-14},
+    _TIGHT | {"msMaxEval": 5000, "niterEM": 0, "rel.tol": 1e-13, "sing.tol": 1e-30},
+]
+
+
+def _levels(design: Design) -> list[tuple[Groups, list[int]]]:
+    """The grouping factors from the outermost in, each with its terms."""
+    factors = sorted(dict.fromkeys(effects.groups for effects in design.random), key=lambda groups: groups.count)
+    return [(groups, [t for t, e in enumerate(design.random) if e.groups is groups]) for groups in factors]
+
+
+def refusal(design: Design) -> str | None:
+    if design.spec.kind != "gaussian":
+        return "fits Gaussian models by likelihood only"
+    if design.spec.held or not design.p:
+        return "cannot hold variance parameters" if design.p else "needs at least one fixed effect"
+    if design.offset is not None and any(strata.covariate is None for strata in design.variance):
+        return "has no offset, so its fitted values would give other variances"
+    if any(effects.q > 1 and effects.term.covariance not in _CLASSES for effects in design.random):
+        return "has no such covariance for random effects"
+    factors = [groups for groups, _ in _levels(design)]
+    if any(inner.parents(outer) is None for outer, inner in pairwise(factors)):
+        return "has nested random effects only, and these are crossed"
+    work = design.n * 5e-6
+    if visits := design.visits:
+        if isinstance(visits.structure, CorAntedependence) or visits.held.any() != visits.held.all():
+            return f"has no {visits.structure.r_name} structure of this kind"
+        if factors and visits.groups.parents(factors[-1]) is None:
+            return "needs correlated rows to share their random-effect groups"
+        sizes = visits.groups.sizes.astype(float)
+        work += (sizes**2).sum() * 3e-7 + (0 if visits.structure.markov else (sizes**3).sum() * 2e-9)
+    return "would take minutes over this model" if work * design.n_variance_parameters**2 > PATIENCE else None
+
+
+class _Variance:
+    """One variance function. varIdent's fixed strata join its reference, since the weights already hold their ratios."""
+
+    def __init__(self, strata: Strata, order: Array, options: Options) -> None:
+        self.strata, function, covariate = strata, strata.function, strata.covariate
+        self.merged = np.arange(len(strata.held))
+        if isinstance(function, VarIdent):
+            self.merged, covariate = np.cumsum(~strata.held) * ~strata.held, None
+        self.unit, self.origin = 1.0, 0.0
+        if isinstance(function, VarExp) and covariate is not None and not options.defaults:
+            self.unit, self.origin = float(covariate.std()) or 1.0, float(covariate.mean()) * (len(self.merged) == 1)
+        held = () if isinstance(function, VarIdent) else np.flatnonzero(strata.held)
+        self.request = {
+            "name": function.r_name,
+            "covariate": None if covariate is None else (covariate[order] - self.origin) / self.unit,
+            "strata": self.merged[strata.codes[order]] + 1 if len(self.merged) > 1 else None,
+            "fixed": {str(i + 1): strata.start[i] * self.unit for i in held},
+        }
+
+    def read(self, values: Array) -> tuple[Array, float]:
+        """The parameters, and what they multiply nlme's sigma by: its reference is whichever stratum came first."""
+        if isinstance(self.strata.function, VarIdent):
+            return np.where(self.strata.held, self.strata.start, values[self.merged] / values[0]), float(values[0])
+        return values / self.unit, float(np.exp(-values[0] / self.unit * self.origin))
+
+
+class _Correlation:
+    """The times are always sent, as whole steps or in units of a typical distance."""
+
+    def __init__(self, visits: Visits, innermost: Groups | None, order: Array) -> None:
+        self.visits, self.structure = visits, visits.structure
+        if isinstance(self.structure, CorToeplitz):  # any such matrix is that of an autoregression
+            self.structure = CorARMA(p=visits.m - 1)
+        time, self.unit, apart = visits.time.reshape(len(order), -1), 1.0, np.ones(1)
+        if self.structure.index == "distance":
+            same = np.diff(visits.groups.codes[visits.order]) == 0
+            gaps = visits.apart(visits.order[:-1][same], visits.order[1:][same])
+            self.unit = float(np.median(gaps[gaps > 0]))
+            time = (time - time.min(axis=0)) / self.unit
+            apart = np.array([gaps[gaps > 0].min() / self.unit, np.linalg.norm(time.max(axis=0))])
+        self.starts = self.structure.starts(apart, visits.m)
+        if visits.start is not None:
+            self.starts.insert(0, self._to_nlme(visits.start))
+        own_group = visits.groups.count > (innermost.count if innermost else 1)
+        self.request = {
+            "name": self.structure.r_name,
+            "time": time[order, : 0 if isinstance(self.structure, CorCompSymm) else None] + 1,
+            "group": visits.groups.codes[order] + 1 if own_group else None,
+        }
+
+    def _to_nlme(self, natural: Array) -> Array:
+        own, m = self.visits.structure, self.visits.m
+        return self.structure.natural(own.free(natural, m), m) if own is not self.structure else own.in_units(natural, self.unit)
+
+    def attempt(self, number: int, options: Options) -> Request:
+        fixed = bool(self.visits.held.all())
+        arguments = {"fixed": fixed, **self.structure.r_arguments()}
+        if self.visits.start is not None or not options.defaults:
+            arguments["value"] = self.starts[0 if fixed else number % len(self.starts)]
+        return self.request | {"arguments": arguments}
+
+    def read(self, values: Array) -> Array:
+        visits = self.visits
+        if visits.held.all() and visits.start is not None:
+            return visits.start
+        if visits.structure is not self.structure:
+            return self.structure.between(values, np.arange(1, visits.m), visits.m)
+        return self.structure.in_units(values, 1 / self.unit)
+
+
+def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineError]:
+    spec, conditioning, levels = design.spec, Conditioning.of(design, options), _levels(design)
+    order = design.visits.order if design.visits else np.arange(design.n)
+    variance = {i: _Variance(strata, order, options) for i, strata in enumerate(design.variance) if not is_known(strata)}
+    correlation = design.visits and _Correlation(design.visits, levels[-1][0] if levels else None, order)
+    weights = known_weights(design)
+    request = {
+        "y": design.shifted_y[order],
+        "X": (design.X @ conditioning.basis)[order],
+        "terms": [
+            {"Z": (e.Z @ A)[order], "group": e.groups.codes[order] + 1, "structure": _CLASSES[e.term.covariance] if e.q > 1 else "pdLogChol"}
+            for e, A in zip(design.random, conditioning.whitenings)
+        ],
+        "levels": [np.array(terms) + 1 for _, terms in levels],
+        "variance": [function.request for function in variance.values()],
+        "weights": None if weights is None else weights[order],
+        "reml": spec.reml,
+    }
+
+    def requests() -> Iterator[Request]:
+        count = 1 if options.defaults else len(_CONTROLS) * (len(correlation.starts) if correlation else 1)
+        for number in range(min(count, 6 if design.n > 1000 else 24)):
+            # Each start with two optimisers, before the third is tried on any.
+            start, control = divmod(number, 2) if count > 3 else (0, number)
+            setting = correlation.attempt(start, options) if correlation else None
+            yield request | {"control": {} if options.defaults else _CONTROLS[control], "correlation": setting}
+
+    def read(answer: Request) -> Estimates:
+        sigma, values = float(answer["sigma"][0]), [strata.start for strata in design.variance]
+        for (i, function), found in zip(variance.items(), answer["variance"]):
+            values[i], multiplier = function.read(found)
+            sigma *= multiplier
+        rho = correlation.read(answer["correlation"]) if correlation else np.empty(0)
+        coef, vcov = conditioning.coef(answer["coef"]), conditioning.vcov(answer["vcov"])
+        # Under ML, summary() inflates the errors by n / (n - p), and gls's vcov() does too.
+        inflation = 1 if spec.reml else design.n / (design.n - design.p)
+        vcov = vcov if levels else vcov / inflation
+        loglik = conditioning.loglik(answer["loglik"][0], spec.reml)
+        reported = {"coef": coef, "se": np.sqrt(vcov.diagonal() * inflation), "sigma": float(answer["sigma"][0])}
+        return Estimates(
+            "nlme",
+            coef,
+            vcov,
+            Parameters(sigma, conditioning.covariances(answer["covariances"]), tuple(values), rho),
+            conditioning.ranef(answer["ranef"]),
+            loglik,
+            reported=reported | criteria(loglik, answer["df"], design.n - design.p * spec.reml),
+        )
+
+    return run("nlme", design, options, requests(), read)

@@ -1,0 +1,37 @@
+"""statsmodels' MixedLM and GEE. The package itself is imported only when a model is fitted."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from importlib.metadata import version
+
+from lmmbridge.design import Design
+from lmmbridge.engines.options import Options
+from lmmbridge.engines.statsmodels import gee, mixed
+from lmmbridge.errors import EngineError
+from lmmbridge.estimates import Estimates
+
+
+def refusal(design: Design) -> str | None:
+    if design.spec.kind == "glmm":
+        return "has no maximum-likelihood GLMM"
+    if not design.p:
+        return "needs at least one fixed effect"
+    return (gee if design.spec.gee else mixed).refusal(design)
+
+
+def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineError]:
+    yield from map(_run, (gee if design.spec.gee else mixed).fits(design, options))
+
+
+def _run(fit: Callable[[], Estimates]) -> Estimates | EngineError:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            estimates = fit()
+        except (ValueError, ArithmeticError, RuntimeError) as error:
+            return EngineError(f"statsmodels stopped with an error: {error}")
+    words = dict.fromkeys(str(entry.message) for entry in caught if not issubclass(entry.category, DeprecationWarning))
+    return replace(estimates, warnings=tuple(words), versions={"statsmodels": version("statsmodels")})

@@ -1,0 +1,159 @@
+"""MixedLM, which has one grouping factor with one covariance matrix, and variance components inside its groups."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Groups, group_by
+from lmmbridge.engines.conditioning import Conditioning, known_weights, residual_refusal
+from lmmbridge.engines.options import PATIENCE, Options
+from lmmbridge.estimates import Estimates, Parameters
+from lmmbridge.spec import Diagonal, Unstructured
+
+SETTINGS: list[dict[str, Any]] = [
+    {"method": "bfgs", "gtol": 1e-8, "maxiter": 200},
+    {"method": "powell", "ftol": 1e-13, "maxiter": 200},
+    {"method": "nm", "ftol": 1e-13, "maxiter": 2000},
+]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`main` is the term with the covariance matrix. Each component is a term and those of its columns that share a variance."""
+
+    top: Groups
+    main: int | None
+    components: list[tuple[int, list[int]]]
+
+
+def _plan(design: Design) -> Plan | str:
+    top = min((effects.groups for effects in design.random), key=lambda groups: groups.count)
+    if any(effects.groups.parents(top) is None for effects in design.random):
+        top = group_by([], design.n)  # crossed factors lie within one group of all the rows
+    on_top = [t for t, e in enumerate(design.random) if e.groups.count == top.count]
+    whole = [t for t in on_top if design.random[t].q == 1 or design.random[t].term.covariance == Unstructured()]
+    main, components = max(whole, key=lambda t: design.random[t].q, default=None), []
+    for t, effects in enumerate(design.random):
+        covariance, columns = effects.term.covariance, list(range(effects.q))
+        if t != main and effects.q > 1 and not isinstance(covariance, Diagonal):
+            return "has correlated effects for the outermost grouping factor only, and with no pattern"
+        if t != main:
+            components += [(t, columns)] if covariance.homogeneous else [(t, [column]) for column in columns]
+    return Plan(top, main, components)
+
+
+def _seconds(design: Design, plan: Plan) -> float:
+    """A rough time for one optimisation, which loops over the groups and treats each as dense."""
+    k = design.n_variance_parameters
+    width = sum(effects.q * effects.groups.count for effects in design.random) / plan.top.count
+    return 40 * k * (plan.top.count * 6e-5 + (design.n + 5 * width * plan.top.count) * width**2 * 1e-10)
+
+
+def refusal(design: Design) -> str | None:
+    if (reason := residual_refusal(design)) or not design.random:
+        return reason
+    if isinstance(plan := _plan(design), str):
+        return plan
+    return "would take minutes over this many groups" if _seconds(design, plan) > PATIENCE else None
+
+
+def fits(design: Design, options: Options) -> Iterator[Callable[[], Estimates]]:
+    conditioning, weights = Conditioning.of(design, options), known_weights(design)
+    if not design.random:
+        yield partial(_least_squares, design, conditioning, weights)
+        return
+    problem = _Problem(design, conditioning, weights)
+    quick = _seconds(design, problem.plan) < PATIENCE / 10
+    for settings in [{}] if options.defaults else SETTINGS if quick else SETTINGS[:1]:
+        yield partial(problem.fit, settings)
+
+
+def _least_squares(design: Design, conditioning: Conditioning, weights: Array | None) -> Estimates:
+    from statsmodels.regression.linear_model import WLS
+
+    result = WLS(design.shifted_y, design.X @ conditioning.basis, 1.0 if weights is None else weights).fit()
+    variance = result.scale if design.spec.reml else result.ssr / design.n
+    vcov = conditioning.vcov(result.cov_params())
+    return Estimates(
+        "statsmodels",
+        conditioning.coef(result.params),
+        vcov * variance / result.scale,
+        Parameters(np.sqrt(variance), variance=tuple(strata.start for strata in design.variance)),
+        loglik=np.nan if design.spec.reml else result.llf,
+        reported={"coef": conditioning.coef(result.params), "se": np.sqrt(vcov.diagonal()), "loglik": result.llf},
+    )
+
+
+class _Problem:
+    """Arrays, never a formula: statsmodels reads R's formulas as other models. Weights scale the rows."""
+
+    def __init__(self, design: Design, conditioning: Conditioning, weights: Array | None) -> None:
+        from statsmodels.regression.mixed_linear_model import VCSpec
+
+        plan = _plan(design)
+        assert isinstance(plan, Plan)
+        self.design, self.conditioning, self.plan = design, conditioning, plan
+        self.root = np.ones(design.n) if weights is None else np.sqrt(weights)
+        self.Z = [self.root[:, None] * effects.Z @ A for effects, A in zip(design.random, conditioning.whitenings)]
+        self.levels: list[list[Array]] = []
+        matrices = []
+        rows = np.split(np.argsort(plan.top.codes, kind="stable"), np.cumsum(plan.top.sizes)[:-1]) if plan.components else []
+        for t, columns in plan.components:
+            codes = design.random[t].groups.codes
+            self.levels.append([np.unique(codes[group]) for group in rows])
+            matrices.append(
+                [
+                    ((codes[group, None] == levels)[:, :, None] * self.Z[t][group][:, None, columns]).reshape(len(group), -1)
+                    for group, levels in zip(rows, self.levels[-1])
+                ]
+            )
+        names = [[list(map(str, range(matrix.shape[1]))) for matrix in component] for component in matrices]
+        self.components = VCSpec([f"v{i}" for i in range(len(names))], names, matrices) if matrices else None
+
+    def fit(self, settings: dict[str, Any]) -> Estimates:
+        from statsmodels.regression.mixed_linear_model import MixedLM
+
+        design, conditioning, plan = self.design, self.conditioning, self.plan
+        X, main = self.root[:, None] * design.X @ conditioning.basis, None if plan.main is None else self.Z[plan.main]
+        model = MixedLM(self.root * design.shifted_y, X, plan.top.codes, exog_re=main, exog_vc=self.components)
+        result = model.fit(reml=design.spec.reml, **settings)
+        covariances = [np.zeros((effects.q, effects.q)) for effects in design.random]
+        if plan.main is not None:
+            covariances[plan.main] = np.asarray(result.cov_re)
+        for (t, columns), variance in zip(plan.components, result.vcomp):
+            covariances[t][columns, columns] = variance
+        coef = conditioning.coef(result.fe_params)
+        loglik = conditioning.loglik(result.llf, design.spec.reml) + float(np.log(self.root).sum())
+        # statsmodels takes a variance near zero for an infinite one, and then nothing but its variances can be used.
+        usable = np.isfinite(loglik) and min(np.linalg.eigvalsh(G)[0] for G in covariances) > 1e-9 * result.scale
+        se = np.sqrt(conditioning.vcov(np.asarray(result.cov_params())[: design.p, : design.p]).diagonal())
+        variance = tuple(strata.start for strata in design.variance)
+        return Estimates(
+            "statsmodels",
+            coef if usable else coef * np.nan,
+            np.full((design.p, design.p), np.nan),  # its own comes from the joint Hessian, not from X'V⁻¹X
+            Parameters(np.sqrt(result.scale), conditioning.covariances(covariances), variance),
+            conditioning.ranef(self._ranef(result.random_effects if usable else {})),
+            loglik if usable else np.nan,
+            reported={"coef": coef, "se": se, "loglik": loglik, "aic": result.aic, "bic": result.bic}
+            | {"sigma": np.sqrt(result.scale), "converged": bool(result.converged)},
+        )
+
+    def _ranef(self, by_group: dict[int, Any]) -> list[Array]:
+        ranef = [np.full((effects.groups.count, effects.q), np.nan) for effects in self.design.random]
+        if (main := self.plan.main) is not None:
+            level_of = self.plan.top.parents(self.design.random[main].groups)
+        for group, series in by_group.items():
+            values = np.asarray(series)
+            if main is not None and level_of is not None:
+                ranef[main][level_of[group]], values = np.split(values, [ranef[main].shape[1]])
+            for (t, columns), levels in zip(self.plan.components, self.levels):
+                own, values = np.split(values, [len(levels[group]) * len(columns)])
+                ranef[t][np.ix_(levels[group], columns)] = own.reshape(-1, len(columns))
+        return ranef

@@ -1,0 +1,49 @@
+"""The record that every engine returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """Everything but the fixed effects, in the data's units.
+
+    `covariances` has each term's G. `variance` has each variance function's parameters by stratum, `correlation`
+    those of the residual or working correlation, and `theta` the negative binomial's.
+    """
+
+    sigma: float = 1.0
+    covariances: tuple[Array, ...] = ()
+    variance: tuple[Array, ...] = ()
+    correlation: Array = field(default_factory=lambda: np.empty(0))
+    theta: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """`vcov` is model-based, and free of any package's conventions. `ranef` has (levels, q) for each term.
+
+    `reported` has the engine's own numbers, and `supplied` names what lmmbridge had to compute in its place.
+    `shortfall` is how far the log-likelihood lies below the best that lmmbridge found.
+    """
+
+    engine: str
+    coef: Array
+    vcov: Array
+    parameters: Parameters
+    ranef: tuple[Array, ...] = ()
+    loglik: float = np.nan
+    robust_vcov: Array | None = None
+    scale: float | None = None
+    converged: bool = True
+    singular: bool = False
+    shortfall: float = 0.0
+    warnings: tuple[str, ...] = ()
+    reported: Mapping[str, Any] = field(default_factory=dict)
+    supplied: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,194 @@
+"""The REML and ML deviance of every Gaussian model, with its exact gradient and average information.
+
+The data enter as W = [X y], with X made orthonormal and y replaced by its least-squares residual. All else follows
+from M = W'V⁻¹W, where V = ZΛΛ'Z' + R is relative to a scale that is profiled out unless a variance is held.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design
+from lmmbridge.errors import DataError
+from lmmbridge.estimates import Parameters
+from lmmbridge.numerics.charts import Chart
+from lmmbridge.numerics.covariances import covariance_model
+from lmmbridge.numerics.effects import RandomSide, System
+from lmmbridge.numerics.optimiser import State
+from lmmbridge.numerics.residual import Precision, Residual
+
+
+def triangular_inverse(root: Array, lower: bool = False) -> Array:
+    return np.asarray(lapack.dtrtri(root, lower=lower)[0]) if root.size else root
+
+
+class Moments:
+    """What depends on R alone: Z'QZ, Z'QW and W'QW."""
+
+    def __init__(self, objective: GaussianObjective, state: Array) -> None:
+        self.precision = Precision(objective.residual, state)
+        weighted = self.precision.apply(objective.W)
+        self.ZZ = objective.random.cross(self.precision.values)
+        self.ZW = objective.random.gather(weighted)
+        self.WW = objective.W @ weighted.T
+
+
+class GaussianObjective:
+    """`fitted` is the covariate of variance functions that have none of their own."""
+
+    def __init__(self, design: Design, fitted: Array | None = None) -> None:
+        self.design, self.n, self.p, held = design, design.n, design.p, design.held
+        self.basis = triangular_inverse(design.root)
+        W, y = np.empty((self.p + 1, self.n)), design.shifted_y
+        np.matmul(self.basis.T, design.X.T, out=W[:-1])
+        self.least_squares = W[:-1] @ y
+        np.subtract(y, self.least_squares @ W[:-1], out=W[-1])
+        if (variance := float(W[-1] @ W[-1]) / self.n) <= 1e-26 * float(y @ y) / self.n:
+            raise DataError("The fixed effects fit the response exactly, so there is no variance to model.")
+
+        self.profiled = not any(np.isfinite(term.variances).any() for term in held.terms) and held.residual is None
+        self.residual = Residual(design, fitted, own_scale=not self.profiled and held.residual is None)
+        self.scale = variance if held.residual is None else held.residual * np.exp(2 * self.residual.base_centre)
+        self.W = self.residual.sorted(W)
+        kernel = self.residual.kernel
+        self.random = RandomSide(design.random, self.residual.order, kernel.pairs if kernel and design.random else None)
+        self.covariances = [
+            covariance_model(effects, term, self.scale, effects.groups.count / self.n)
+            for effects, term in zip(design.random, held.terms)
+        ]
+        self.parts = [*self.covariances, self.residual]
+        self.reml = design.spec.reml
+        self.dof = self.n - self.p * self.reml
+        self.constant = 2 * float(np.log(design.root.diagonal()).sum()) * self.reml
+
+    def at(self, state: State, near: GaussianPoint | None = None) -> GaussianPoint:
+        same = near is not None and np.array_equal(near.state[-1], state[-1])
+        return GaussianPoint(self, state, near.moments if near and same else Moments(self, state[-1]))
+
+    def state(self, parameters: Parameters) -> State:
+        residual = self.residual.state(parameters)
+        scale = parameters.sigma**2 * np.exp(2 * self.residual.centre(residual))
+        if self.residual.own_scale:
+            residual[self.residual.k - 1] = np.log(scale / self.scale) / 2
+        scale = scale if self.profiled else self.scale
+        terms = zip(self.covariances, self.design.random, parameters.covariances)
+        return (*(model.state(effects.whiten(G) / scale) for model, effects, G in terms), residual)
+
+
+class GaussianPoint:
+    def __init__(self, objective: GaussianObjective, state: State, moments: Moments) -> None:
+        self.objective, self.state, self.moments, p = objective, state, moments, objective.p
+        self.precision, side = moments.precision, objective.random
+        self.matrices = [model.matrix(part) for model, part in zip(objective.covariances, state)]
+        self.system = System(side, moments.ZZ, side.roots(self.matrices))
+        gathered = self.system.spherical(moments.ZW)
+        # The spherical effects that each column of W would have, were it the response.
+        self.modes = self.system.solve(gathered)
+        M = moments.WW - gathered @ self.modes.T
+        if (M.diagonal() < 1e-4 * moments.WW.diagonal()).any():  # the subtraction lost digits; a sum of squares won't
+            M = self.left_over @ self.precision.apply(self.left_over).T + self.modes @ self.modes.T
+        root = np.linalg.cholesky(M)
+        squares = root[p, p] ** 2
+        self.scale = squares / objective.dof if objective.profiled else objective.scale
+        self.deviance = float(
+            self.precision.logdet
+            + self.system.logdet
+            + (2 * np.log(root.diagonal()[:p]).sum() if objective.reml else 0)
+            + objective.dof * np.log(2 * np.pi * self.scale)
+            + squares / self.scale
+            + objective.constant
+        )
+        # Its first p rows whiten X, and its last combines W's columns into the residual y − Xβ.
+        self.whitener = triangular_inverse(root, lower=True)
+        self.contrast = self.whitener[p] * root[p, p]
+        self.squares = squares
+
+    @cached_property
+    def left_over(self) -> Array:
+        """W, less what the random effects take from each column."""
+        return self.objective.random.scatter(-self.system.effects(self.modes), self.objective.W.copy())
+
+    @cached_property
+    def _mixer(self) -> Array:
+        """F with F'F the derivative of the deviance in M."""
+        last = self.contrast[None] / np.sqrt(self.scale)
+        return np.vstack([self.whitener[:-1], last]) if self.objective.reml else last
+
+    @cached_property
+    def spherical(self) -> Array:
+        return np.asarray(self.contrast @ self.modes)
+
+    @cached_property
+    def _spreads(self) -> tuple[list[Array], list[Array]]:
+        """The two parts of the derivative in each G: the effects' expected spread, and their observed one."""
+        system, mixed = self.system, self._mixer @ self.modes
+        expected = [a - b for a, b in zip(system.traces, system.moments(mixed[:-1], mixed[:-1]))]
+        return system.in_covariances(expected), system.in_covariances(system.moments(mixed[-1:], mixed[-1:]))
+
+    @cached_property
+    def slopes(self) -> list[Array]:
+        objective = self.objective
+        slopes = [model.slope(x, a - b) for model, x, a, b in zip(objective.covariances, self.state, *self._spreads)]
+        if not objective.residual.varies:
+            return [*slopes, np.empty(0)]
+        weights = self.precision.products(self._mixer @ self.left_over) + self.system.leverages()
+        return [*slopes, self.precision.slope(weights)]
+
+    def rescaled(self) -> State:
+        models = self.objective.covariances
+        return (*(model.rescaled(*at) for model, *at in zip(models, self.state, *self._spreads)), self.state[-1])
+
+    def changes(self, charts: Sequence[Chart], contrast: Array) -> tuple[Array, Array]:
+        """With w = dV·V⁻¹·W·contrast for each parameter: w'V⁻¹w and w'V⁻¹W."""
+        objective, system = self.objective, self.system
+        directions = [model.directions(chart) for model, chart in zip(objective.covariances, charts)]
+        shifts = system.shifts(directions, contrast @ self.modes)
+        inner, with_data = shifts @ system.solve(system.data_part(shifts)).T, shifts @ self.modes.T
+        if not objective.residual.varies:
+            return inner, with_data
+        changes = self.precision.changes(contrast @ self.left_over)
+        weighted = self.precision.apply(changes)
+        gathered = system.spherical(objective.random.gather(weighted))
+        solved = system.solve(gathered)
+        between = shifts @ solved.T
+        inner = np.block([[inner, between], [between.T, changes @ weighted.T - gathered @ solved.T]])
+        return inner, np.vstack([with_data, weighted @ self.left_over.T])
+
+    def information(self, charts: Sequence[Chart]) -> Array:
+        """The average of the observed and expected information, which needs no traces."""
+        inner, with_data = self.changes(charts, self.contrast)
+        # Estimating β, and the scale if it is profiled, each take away their share.
+        shared = with_data @ self.whitener[: self.objective.p + self.objective.profiled].T
+        return np.asarray(((inner + inner.T) / 2 - shared @ shared.T) / self.scale)
+
+    @property
+    def coef(self) -> Array:
+        return np.asarray(self.objective.basis @ (self.objective.least_squares - self.contrast[:-1]))
+
+    @property
+    def vcov(self) -> Array:
+        root = self.whitener[:-1, :-1] @ self.objective.basis.T
+        return np.asarray(self.scale * root.T @ root)
+
+    @property
+    def ranef(self) -> tuple[Array, ...]:
+        return self.objective.random.ranef(self.system.effects(self.spherical[None])[0])
+
+    @property
+    def relative_covariances(self) -> list[Array]:
+        """Each G in units of a typical residual variance."""
+        residual = self.objective.residual
+        return [G * np.exp(-2 * self.state[-1][residual.k - 1]) if residual.own_scale else G for G in self.matrices]
+
+    @property
+    def parameters(self) -> Parameters:
+        residual, state = self.objective.residual, self.state[-1]
+        log_sd = (state[residual.k - 1] if residual.own_scale else 0) - residual.centre(state)
+        terms = zip(self.objective.design.random, self.matrices)
+        covariances = tuple(self.scale * effects.unwhiten(G) for effects, G in terms)
+        return Parameters(float(np.sqrt(self.scale) * np.exp(log_sd)), covariances, *residual.natural(state))

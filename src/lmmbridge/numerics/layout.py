@@ -1,0 +1,77 @@
+"""How random effects are stored: by grouping factor, and by the pairs of levels that the data link."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+
+
+def times(first: Array | None, second: Array | None) -> Array | None:
+    """A product in which None stands for ones."""
+    return second if first is None else first if second is None else first * second
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """All the effects of one grouping factor. They begin at `start` in a vector of effects."""
+
+    codes: Array
+    levels: int
+    columns: list[Array | None]
+    start: int
+
+    @property
+    def q(self) -> int:
+        return len(self.columns)
+
+    def view(self, effects: Array) -> Array:
+        """This stack's part of k vectors, as (k, q, levels)."""
+        return effects[:, self.start : self.start + self.q * self.levels].reshape(len(effects), self.q, self.levels)
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """The edges from levels `left` of stack f to levels `right` of stack g, and each pair of rows' edge.
+
+    `own` says that each level is linked to itself alone.
+    """
+
+    f: int
+    g: int
+    edge: Array
+    left: Array
+    right: Array
+    own: bool
+    first: list[Array | None]
+    second: list[Array | None]
+
+    def cross(self, precision: Array | None) -> Array:
+        blocks = np.empty((len(self.first), len(self.second), len(self.left)))
+        for a, z in enumerate(self.first):
+            weighted = times(z, precision)
+            for b, other in enumerate(self.second):
+                mirrored = self.own and b < a
+                blocks[a, b] = blocks[b, a] if mirrored else np.bincount(self.edge, times(weighted, other), len(self.left))
+        return blocks
+
+    def spread(self, blocks: Array) -> Array:
+        """The adjoint of `cross`: z'·block·z for each pair of rows."""
+        found = (
+            times(times(blocks[a, b].take(self.edge), z), other)
+            for a, z in enumerate(self.first)
+            for b, other in enumerate(self.second)
+        )
+        return sum(found, next(found))  # type: ignore[arg-type, return-value]
+
+    def multiply(self, blocks: Array, source: Array, target: Array, transposed: bool = False) -> None:
+        """Add the blocks' product with `source` to `target`, both (k, q, levels)."""
+        if self.own:
+            target += np.einsum("abe,kbe->kae", blocks, source)
+            return
+        start, end = (self.left, self.right) if transposed else (self.right, self.left)
+        products = np.einsum("bae,kbe->kae" if transposed else "abe,kbe->kae", blocks, source.take(start, axis=2))
+        for k, a in np.ndindex(products.shape[:2]):
+            target[k, a] += np.bincount(end, products[k, a], target.shape[2])

@@ -1,0 +1,241 @@
+"""One trust-region Newton method for every likelihood.
+
+Curvature comes from the objective's information matrix, corrected by the last few changes of the exact gradient.
+Where that is slow to converge, it comes from differences of the gradient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.numerics.charts import Chart
+
+MAX_ITERATIONS = 300
+State = tuple[Array, ...]
+
+
+class Point(Protocol):
+    """The objective at one state. Derivatives are computed when they are first asked for."""
+
+    state: State
+    deviance: float
+
+    @property
+    def slopes(self) -> Sequence[Array]: ...
+
+    def information(self, charts: Sequence[Chart]) -> Array: ...
+
+    def rescaled(self) -> State: ...
+
+
+P = TypeVar("P", bound=Point)
+
+
+class Objective(Protocol[P]):
+    """−2 log-likelihood, as a function of a state with one array for each part."""
+
+    n: int
+
+    @property
+    def parts(self) -> Sequence[Any]: ...
+
+    def at(self, state: State, near: P | None = None) -> P: ...
+
+
+class Atlas:
+    """All the parts' charts at one point, in units of their radii."""
+
+    def __init__(self, objective: Objective[Any], point: Point) -> None:
+        self.charts: list[Chart] = [part.chart(*at) for part, *at in zip(objective.parts, point.state, point.slopes)]
+        self.radius = np.concatenate([chart.radius for chart in self.charts])
+        self.lower = np.concatenate([chart.lower for chart in self.charts]) / self.radius
+        self.upper = np.concatenate([chart.upper for chart in self.charts]) / self.radius
+        self.curvature = np.concatenate([chart.curvature for chart in self.charts]) * self.radius**2
+        self.slices = [slice(*ends) for ends in pairwise(np.cumsum([0, *(len(c.radius) for c in self.charts)]))]
+        self.gradient = self.pull(point.slopes)
+
+    def _split(self, step: Array) -> list[Array]:
+        # A step to a limit must land on it exactly.
+        step = np.where(step <= self.lower, step * (1 + 1e-12), step) * self.radius
+        return [step[part] for part in self.slices]
+
+    def move(self, step: Array) -> State:
+        return tuple(chart.move(part) for chart, part in zip(self.charts, self._split(step)))
+
+    def pull(self, slopes: Sequence[Array], step: Array | None = None) -> Array:
+        steps = [None] * len(self.charts) if step is None else self._split(step)
+        return np.concatenate([c.pull(*at) for c, *at in zip(self.charts, slopes, steps)]) * self.radius
+
+    def locate(self, state: State) -> Array:
+        return np.concatenate([chart.locate(part) for chart, part in zip(self.charts, state)]) / self.radius
+
+    @property
+    def inside(self) -> Array:
+        """The coordinates that no limit holds."""
+        return np.array((self.lower < -1e-9) & (self.upper > 1e-9))
+
+
+@dataclass(frozen=True)
+class Optimum(Generic[P]):
+    """`gain` is what one more step promises in deviance. `weak` says that the data barely fix some parameter."""
+
+    point: P
+    gain: float
+    weak: bool = False
+
+    @property
+    def converged(self) -> bool:
+        return self.gain < 1e-6
+
+
+def attempt(objective: Objective[P], state: State, near: P | None = None) -> P | None:
+    """The point, or None where the model has no likelihood."""
+    try:
+        point = objective.at(state, near)
+    except (np.linalg.LinAlgError, FloatingPointError):
+        return None
+    return point if np.isfinite(point.deviance) else None
+
+
+def hessian(objective: Objective[P], point: P, atlas: Atlas, h: float = 1e-6, central: bool = False) -> Array:
+    """Second derivatives in the atlas, from differences of the exact gradient."""
+    rows = []
+    for unit, lower, upper in zip(np.eye(len(atlas.radius)), atlas.lower, atlas.upper):
+        found = [(0.0, atlas.gradient)]
+        for size in (h, -h):
+            if lower <= size <= upper and (central or len(found) == 1):
+                moved = attempt(objective, atlas.move(size * unit), point)
+                found += [(size, atlas.pull(moved.slopes, size * unit))] if moved else []
+        (first, there), (last, here) = ([(1.0, atlas.gradient), *found])[-2:]
+        rows.append((there - here) / (first - last))
+    matrix = np.reshape(rows, (len(rows), len(rows)))
+    return np.array(matrix + matrix.T) / 2
+
+
+def _corrected(information: Array, atlas: Atlas, trail: Sequence[tuple[State, Sequence[Array]]]) -> Array:
+    """BFGS updates, from the steps that were short enough to describe this place."""
+    for (before, old), (after, new) in pairwise(trail):
+        if np.abs(start := atlas.locate(before)).max() < 0.2:
+            step, change = atlas.locate(after) - start, atlas.pull(new) - atlas.pull(old)
+            expected = information @ step
+            if step @ change > 0.05 * (step @ expected) > 1e-13:
+                information = information + np.outer(change, change) / (step @ change)
+                information -= np.outer(expected, expected) / (step @ expected)
+    return information
+
+
+def _newton_step(atlas: Atlas, curvature: Array, reach: float) -> tuple[Array, float]:
+    """The best step within reach under the quadratic model, and its gain."""
+    gradient, lower, upper = atlas.gradient, np.maximum(atlas.lower, -reach), np.minimum(atlas.upper, reach)
+    step = np.zeros(len(gradient))
+    free = ~(((lower == 0) & (gradient >= 0)) | ((upper == 0) & (gradient <= 0)))
+    if not free.any():
+        return step, 0.0
+    gradient, curvature, lower, upper = gradient[free], curvature[free][:, free], lower[free], upper[free]
+    # Flat directions, as in a model that is not identified, get a little curvature; so do those that bend down.
+    scale = np.sqrt(np.maximum(np.abs(curvature.diagonal()), 1e-4))
+    values, vectors = np.linalg.eigh(curvature / np.outer(scale, scale))
+    sizes = np.sqrt(np.maximum(np.abs(values), 1e-9))
+    root, target = sizes[:, None] * vectors.T * scale, -(vectors.T @ (gradient / scale)) / sizes
+    found = vectors @ (target / sizes) / scale
+    if (found < lower).any() or (found > upper).any():
+        found = _within(root, target, lower, upper)
+    step[free] = found
+    return step, float(-gradient @ found - np.square(root @ found).sum() / 2)
+
+
+def _within(root: Array, target: Array, lower: Array, upper: Array) -> Array:
+    from scipy.optimize import lsq_linear
+
+    found = lsq_linear(root, target, (lower, upper), method="bvls", tol=1e-14).x
+    return np.where(found < lower + 1e-14, lower, np.minimum(found, upper))
+
+
+def _rescale(objective: Objective[P], point: P) -> P:
+    """Fellner and Schall's multiplicative steps find each variance's size; Newton's would only double it."""
+    for _ in range(8):
+        moved = attempt(objective, point.rescaled(), point)
+        if moved is None or moved.deviance > point.deviance:
+            break
+        sizes = [(np.abs(a).max(initial=0), np.abs(b).max(initial=0)) for a, b in zip(point.state, moved.state)]
+        point = moved
+        if all(new <= 4 * old and (old <= 4 * new or new < 1) for old, new in sizes):
+            break
+    return point
+
+
+def descend(objective: Objective[P], point: P) -> Optimum[P]:
+    """The nearest minimum."""
+    tolerance = 1e-12 + 2e-14 * objective.n
+    reach, patience, weak, gain = 3.0, None, False, np.inf
+    trail: list[tuple[State, Sequence[Array]]] = []
+    for iteration in range(MAX_ITERATIONS):
+        atlas = Atlas(objective, point)
+        if not atlas.radius.size:
+            return Optimum(point, 0.0)
+        if not np.isfinite(atlas.gradient).all():
+            return Optimum(point, np.inf, True)
+        patience = 8 + len(atlas.radius) // 2 if patience is None else patience
+        trail = [*trail[-len(atlas.radius) :], (point.state, point.slopes)]
+        if iteration < patience:
+            information = point.information(atlas.charts) * np.outer(atlas.radius, atlas.radius)
+            curvature = _corrected(information, atlas, trail) + np.diag(atlas.curvature)
+        else:
+            curvature = hessian(objective, point, atlas)
+        step, gain = _newton_step(atlas, curvature, max(reach, 1.0))
+        weak = bool(curvature.diagonal().min() < 12)
+        if gain < tolerance and not ((step <= atlas.lower) & (step < 0)).any():
+            break
+        moved, reach = _advance(objective, point, atlas, curvature, (step, gain), reach)
+        if moved is None or (iteration > patience + 3 and gain < _noise(point)):
+            if iteration >= patience:
+                break
+            patience, reach = iteration, 1.0
+        point = moved or point
+    return Optimum(point, gain, weak)
+
+
+def _noise(point: Point) -> float:
+    return 1e-11 + 1e-13 * abs(point.deviance)
+
+
+def _advance(
+    objective: Objective[P], point: P, atlas: Atlas, curvature: Array, first: tuple[Array, float], reach: float
+) -> tuple[P | None, float]:
+    """Shorten the step until it helps. Returns the new point and the next step's reach."""
+    step, gain = first
+    for _ in range(12):
+        if np.abs(step).max() > reach:
+            step, gain = _newton_step(atlas, curvature, reach)
+        moved = attempt(objective, atlas.move(step), point)
+        achieved, length = point.deviance - moved.deviance if moved else -np.inf, float(np.abs(step).max())
+        if achieved > 1e-3 * gain - _noise(point):
+            return moved, min(max(reach, 3 * length), 30.0) if achieved > gain / 4 or gain < 1e-6 else length / 2
+        if (reach := length / 4) < 1e-12:
+            break
+    return None, reach
+
+
+def minimise(objective: Objective[P], starts: Iterable[State], rescale: bool = True) -> Optimum[P] | None:
+    """The best of the minima that the starts lead to."""
+    best = None
+    for state in starts:
+        with np.errstate(all="ignore"):
+            if point := attempt(objective, state, best and best.point):
+                best = better(best, descend(objective, _rescale(objective, point) if rescale else point))
+    return best
+
+
+def better(first: Optimum[P] | None, second: Optimum[P] | None) -> Optimum[P] | None:
+    """The first, unless the second is clearly lower, or as low and converged."""
+    if first is None or second is None:
+        return first or second
+    margin = 1e-8 + 1e-12 * abs(first.point.deviance)
+    lower = first.point.deviance - second.point.deviance
+    return second if lower > margin or (lower > -1e-6 and second.converged and not first.converged) else first

@@ -1,0 +1,209 @@
+"""The residual covariance R = DCD, relative to the scale: log-linear SDs around a correlation kernel."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Visits
+from lmmbridge.errors import DataError
+from lmmbridge.estimates import Parameters
+from lmmbridge.numerics.charts import Box, complex_step
+from lmmbridge.numerics.kernels import Kernel, kernel_for
+from lmmbridge.spec import Spatial
+
+MAX_STRATA_CELLS = 500_000_000
+
+
+class CorrelationModel:
+    """The structure's free parameters. Distances are in units of a typical one, so that their own units play no part."""
+
+    def __init__(self, visits: Visits, apart: Array) -> None:
+        self.structure, self.m, self.free = visits.structure, max(visits.m, 2), ~visits.held
+        positive = apart[apart > 0] if self.structure.index == "distance" else apart[:0]
+        self.unit = float(np.median(positive)) if positive.size else 1.0
+        self.apart = apart / self.unit if positive.size else apart
+        self.guesses = self.structure.starts(positive / self.unit if positive.size else np.ones(1), self.m)
+        self.given = None if visits.start is None else self.structure.in_units(visits.start, self.unit)
+        # Where one free parameter moves several natural ones, holding some of them leaves the rest to move directly.
+        self.direct = bool(visits.held.any()) and not isinstance(self.structure, Spatial)
+        self.base = np.zeros(len(self.free)) if self.given is None else self._coordinates(self.given)
+        limits = (-np.inf, np.inf) if self.direct else self.structure.bounds(self.m)
+        self.lower, self.upper = (np.broadcast_to(limit, len(self.free))[self.free] for limit in limits)
+        if self.given is not None:
+            self.guesses = [self.given] if self.direct else [*self.guesses[:1], self.given, *self.guesses[1:]]
+
+    def _coordinates(self, natural: Array) -> Array:
+        return natural if self.direct else self.structure.free(natural, self.m)
+
+    def state(self, natural: Array) -> Array:
+        return np.array(self._coordinates(natural)[self.free].clip(self.lower, self.upper))
+
+    def natural(self, x: Array) -> Array:
+        values = self.base.astype(x.dtype)
+        values[self.free] = x
+        if not self.direct:
+            return self.structure.natural(values, self.m)
+        if not self.structure.admits(values.real, self.m):
+            raise np.linalg.LinAlgError("the parameters give no correlation matrix")
+        return values
+
+    def correlations(self, x: Array) -> Array:
+        return self.structure.between(self.natural(x), self.apart, self.m) if self.apart.size else x[:0]
+
+
+class Residual:
+    """The state has the variance functions' free δ, then the correlation's free parameters.
+
+    `centre` is what was taken off the log SDs to make their mean zero, and so belongs to σ.
+    """
+
+    def __init__(self, design: Design, fitted: Array | None, own_scale: bool) -> None:
+        self.design, self.fitted, self.own_scale = design, fitted, own_scale
+        self.kernel: Kernel | None = design.visits and kernel_for(design.visits)
+        self.correlation = CorrelationModel(design.visits, self.kernel.apart) if self.kernel and design.visits else None
+        self.order = self.kernel.order if self.kernel else None
+        base, loadings = self._log_linear()
+        self.base_centre = 0.0 if base is None else float(base.mean())
+        self.base = None if base is None else self.sorted(base - self.base_centre)
+        self.centres = loadings.mean(axis=1) * (design.held.residual is None)
+        if own_scale:
+            loadings, self.centres = np.vstack([loadings, np.ones(design.n)]), np.append(self.centres, 0)
+        self.loadings = self.sorted(loadings - self.centres[:, None])
+        self.k = len(self.loadings)
+        spread = np.ptp(self.loadings, axis=1) + own_scale * (np.arange(self.k) == self.k - 1)
+        self.radius = 0.5 / np.where(spread > 1e-9, spread, 1)
+        self.varies = bool(self.k or (self.correlation and self.correlation.free.any()))
+
+    def sorted(self, columns: Array) -> Array:
+        return columns if self.order is None else columns.take(self.order, axis=-1)
+
+    def _log_linear(self) -> tuple[Array | None, Array]:
+        design = self.design
+        base = None if design.weights is None else -np.log(design.weights) / 2
+        loadings = [np.empty((0, design.n))]
+        for strata in design.variance:
+            covariate = self.fitted if strata.covariate is None else strata.covariate
+            slope = np.zeros(design.n) if covariate is None else strata.function.slope(covariate)
+            if not np.isfinite(slope).all():
+                raise DataError(f"{strata.function} needs fitted values that are not zero. Give it a covariate.")
+            if len(strata.held) * design.n > MAX_STRATA_CELLS:
+                raise DataError(f"{strata.function} has {len(strata.held):,} strata, too many for {design.n:,} rows.")
+            if (held := np.where(strata.held, strata.function.delta(strata.start), 0)).any():
+                base = slope * held[strata.codes] + (0 if base is None else base)
+            loadings.append(slope * (strata.codes == np.flatnonzero(~strata.held)[:, None]))
+        return base, np.vstack(loadings)
+
+    def centre(self, state: Array) -> float:
+        return self.base_centre + float(self.centres @ state[: self.k])
+
+    @property
+    def n_starts(self) -> int:
+        return len(self.correlation.guesses) if self.correlation and self.correlation.free.any() else 1
+
+    def start(self, attempt: int) -> Array:
+        delta = np.zeros(self.k)
+        if attempt >= 3:
+            delta = np.random.default_rng(attempt).normal(size=self.k) * 2 * self.radius
+        if not self.correlation:
+            return delta
+        return np.append(delta, self.correlation.state(self.correlation.guesses[attempt % self.n_starts]))
+
+    def state(self, parameters: Parameters) -> Array:
+        """With an own scale, its entry is left at zero."""
+        deltas = [s.function.delta(v)[~s.held] for s, v in zip(self.design.variance, parameters.variance)]
+        deltas.append(np.zeros(int(self.own_scale)))
+        if model := self.correlation:
+            deltas.append(model.state(model.structure.in_units(parameters.correlation, model.unit)))
+        return np.concatenate(deltas)
+
+    def natural(self, state: Array) -> tuple[tuple[Array, ...], Array]:
+        """The variance functions' parameters and the correlation's."""
+        variance, at = [], 0
+        for strata in self.design.variance:
+            values, count = strata.start.copy(), int(np.count_nonzero(~strata.held))
+            values[~strata.held] = strata.function.natural(state[at : at + count])
+            variance.append(values)
+            at += count
+        if not (model := self.correlation):
+            return tuple(variance), np.empty(0)
+        return tuple(variance), model.structure.in_units(model.natural(state[self.k :]), 1 / model.unit)
+
+    def chart(self, state: Array, slope: Array) -> Box:
+        lower, upper, radius = -40 * self.radius, 40 * self.radius, self.radius
+        if model := self.correlation:
+            lower, upper = np.append(lower, model.lower), np.append(upper, model.upper)
+            x = state[self.k :]
+            radius = np.append(radius, 0.1 + 0 * x if model.direct else model.structure.radius(x))
+        return Box(state, lower, upper, radius)
+
+
+class Precision:
+    """Q = R⁻¹ at one state. Columns are (k, n), on the sorted rows."""
+
+    def __init__(self, residual: Residual, state: Array) -> None:
+        self.residual, self.state, self.kernel = residual, state, residual.kernel
+        log_sd = residual.base
+        if residual.k:
+            log_sd = state[: residual.k] @ residual.loadings + (0 if log_sd is None else log_sd)
+        self.scaling = None if log_sd is None else np.exp(-log_sd)
+        self.logdet = 0.0 if log_sd is None else 2 * float(log_sd.sum())
+        self.factor = None
+        if residual.correlation and self.kernel:
+            self.factor = self.kernel.factor(residual.correlation.correlations(state[residual.k :]))
+            self.logdet += self.factor.logdet
+
+    def _scaled(self, columns: Array) -> Array:
+        return columns if self.scaling is None else columns * self.scaling
+
+    @cached_property
+    def _pair_scaling(self) -> Array | None:
+        if self.scaling is None:
+            return None
+        first, second = self.kernel.pairs if self.kernel else (slice(None), slice(None))
+        return np.asarray(self.scaling[first] * self.scaling[second])
+
+    @cached_property
+    def values(self) -> Array | None:
+        """Q on the kernel's pairs, or on each row when there is no kernel. None stands for the identity."""
+        if self.factor is None:
+            return self._pair_scaling
+        return self.factor.precision if self._pair_scaling is None else self.factor.precision * self._pair_scaling
+
+    def apply(self, columns: Array) -> Array:
+        if self.factor:
+            return self._scaled(self.factor.solve(self._scaled(columns)))
+        return columns if self.values is None else columns * self.values
+
+    def products(self, columns: Array) -> Array:
+        return self.kernel.products(columns) if self.kernel else np.einsum("kn,kn->n", columns, columns)
+
+    @cached_property
+    def _jacobian(self) -> Array:
+        model = self.residual.correlation
+        return complex_step(model.correlations, self.state[self.residual.k :]) if model else np.empty((0, 0))
+
+    def slope(self, weights: Array) -> Array:
+        """The gradient of log|R| + Σ Q·weights over the pairs."""
+        slopes = [np.empty(0)]
+        if self.residual.k and self.values is not None:
+            share, n = self.values * weights, self.residual.design.n
+            share = sum(np.bincount(rows, share, n) for rows in self.kernel.pairs) if self.kernel else 2 * share
+            slopes.append(self.residual.loadings @ (2 - share))
+        if self.factor and len(self._jacobian):
+            scaled = weights if self._pair_scaling is None else weights * self._pair_scaling
+            slopes.append(self._jacobian @ self.factor.slope(scaled))
+        return np.concatenate(slopes)
+
+    def changes(self, column: Array) -> Array:
+        """dR·Q·column, for each parameter."""
+        loadings = self.residual.loadings
+        if not self.factor:
+            return 2 * loadings * column
+        scaled = self._scaled(column)
+        solved = self.factor.solve(scaled)
+        found = [loadings * scaled + self.factor.multiply(loadings * solved)] if len(loadings) else []
+        found += [self.factor.changes(self._jacobian, solved, scaled)] if len(self._jacobian) else []
+        return np.vstack(found) if self.scaling is None else np.vstack(found) / self.scaling
