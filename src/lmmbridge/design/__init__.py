@@ -1,7 +1,7 @@
 """A model on its data: the rows used, levels, model matrices and groups."""
 
 from lmmbridge.design.design import Design, Effects, build_design
-from lmmbridge.design.frame import Frame
+from lmmbridge.design.frame import Frame, is_factor
 from lmmbridge.design.groups import Groups, group_by
 from lmmbridge.design.held import HeldTerm
 from lmmbridge.design.strata import Strata
@@ -9,4 +9,17 @@ from lmmbridge.design.table import Table
 from lmmbridge.design.values import Factor
 from lmmbridge.design.visits import Visits
 
-__all__ = ["Design", "Effects", "Factor", "Frame", "Groups", "HeldTerm", "Strata", "Table", "Visits", "build_design", "group_by"]
+__all__ = [
+    "Design",
+    "Effects",
+    "Factor",
+    "Frame",
+    "Groups",
+    "HeldTerm",
+    "Strata",
+    "Table",
+    "Visits",
+    "build_design",
+    "group_by",
+    "is_factor",
+]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from lmmbridge.arrays import Array
 from lmmbridge.design.frame import Frame, model_frame
@@ -92,6 +93,10 @@ class Design:
     def names(self) -> list[str]:
         every = self.coding.names
         return [every[i] for i in self.kept]
+
+    @cached_property
+    def name_index(self) -> pd.Index:
+        return pd.Index(self.names, object)
 
     @property
     def aliased(self) -> list[str]:

@@ -33,7 +33,9 @@ def _words(scope: Scope, expr: Expr) -> list[str]:
 
 def _with_levels(factor: Factor, words: Sequence[str]) -> Factor:
     place = {word: i for i, word in enumerate(words)}
-    return Factor(np.array([*(place.get(word, -1) for word in factor.labels), -1])[factor.codes], np.array(words, object))
+    return Factor(
+        np.array([*(place.get(word, -1) for word in factor.labels), -1])[factor.codes], np.array(words, object)
+    )
 
 
 def _factor(scope: Scope, expr: Call) -> Value:

@@ -18,6 +18,7 @@ from lmmbridge.design.table import Table
 from lmmbridge.design.values import Factor, Matrix, Value, missing
 from lmmbridge.errors import DataError
 from lmmbridge.spec import Source, Spec, sources
+from lmmbridge.spec.terms import expand
 from lmmbridge.syntax import Expr, Name, deparse, names_in
 
 
@@ -63,6 +64,12 @@ class Frame:
 def new_frame(table: Table, memory: dict[Expr, Any]) -> Frame:
     """All the rows of new data, with what was learnt from the fitted rows."""
     return Frame(Scope(table, FUNCTIONS, None, dict(memory)), None, {})
+
+
+def is_factor(table: Table, expr: Expr) -> bool:
+    """Whether the expression is one variable, and that a factor."""
+    terms = expand(expr)
+    return terms.variables == (expr,) and isinstance(new_frame(table, {})[expr], Factor)
 
 
 def variables(spec: Spec) -> Iterator[Source]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from lmmbridge.arrays import Array
 from lmmbridge.design.values import Factor, Value, logical, text
 from lmmbridge.errors import DataError, choices
+from lmmbridge.spec import Source
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 
@@ -50,16 +50,17 @@ class Table:
             self.read[name] = from_pandas(column if isinstance(column, pd.Series) else _from_polars(column), name)
         return self.read[name]
 
-    def with_vectors(self, vectors: Mapping[str, Any]) -> Table:
-        """Add arrays, each with a value for every row, as columns."""
-        for name, vector in vectors.items():
-            if np.ndim(vector) != 1 or len(vector) != len(self):
-                raise DataError(f"{name} needs one value for each of the {len(self)} rows.")
-            if isinstance(vector, pd.Series) and not vector.index.equals(self.index):
-                raise DataError(f"{name} has another index than the data. Align it, or pass its .to_numpy().")
-            self._keys[name] = name
-            self.read[name] = from_pandas(pd.Series(vector), name)
-        return self
+    def source(self, role: str, value: Any) -> Source | None:
+        """A column's name or an R expression as it is; an array becomes a column, named for its role."""
+        if isinstance(value, Source | None):
+            return value
+        if np.ndim(value) != 1 or len(value) != len(self):
+            raise DataError(f"`{role}` takes a column's name, or one value for each of the {len(self)} rows.")
+        if isinstance(value, pd.Series) and not value.index.equals(self.index):
+            raise DataError(f"`{role}` has another index than the data. Align it, or pass its .to_numpy().")
+        name = f"({role})"
+        self._keys[name], self.read[name] = name, from_pandas(pd.Series(value), role)
+        return name
 
 
 def _from_polars(column: Any) -> pd.Series:

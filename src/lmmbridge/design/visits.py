@@ -126,7 +126,9 @@ def _layout(structure: Correlation, spec: Spec, frame: Frame) -> Visits:
     _check_repeats(structure, frame, groups, factor.codes, order)
     if structure.index == "pair" or exchangeable:
         factor = factor.compact()
-        return Visits(structure, groups, order, factor.codes, longest if exchangeable else len(factor.levels), factor.labels)
+        return Visits(
+            structure, groups, order, factor.codes, longest if exchangeable else len(factor.levels), factor.labels
+        )
     time, step = _in_steps(structure, 1.0 * (factor.codes if isinstance(value, Factor) else value), groups, order)
     if step != 1:
         frame.notes.append(f"{structure.r_name}'s parameters are for steps of {step:g} in {describe(times[0])}.")

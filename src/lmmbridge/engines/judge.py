@@ -58,8 +58,16 @@ class Judge:
         estimates = replace(estimates, singular=singular, shortfall=shortfall)
         if reached:
             return estimates
-        where = ", which is on the boundary" if best and search.is_singular(self.design, best.point.relative_covariances) else ""
-        return _failed(estimates, f"{estimates.engine} stopped {shortfall:.3g} log-likelihood units short of the maximum{where}.", shortfall)
+        where = (
+            ", which is on the boundary"
+            if best and search.is_singular(self.design, best.point.relative_covariances)
+            else ""
+        )
+        return _failed(
+            estimates,
+            f"{estimates.engine} stopped {shortfall:.3g} log-likelihood units short of the maximum{where}.",
+            shortfall,
+        )
 
     def _gaussian(self, estimates: Estimates) -> Estimates:
         design, iterated = self.design, any(strata.covariate is None for strata in self.design.variance)
@@ -68,7 +76,9 @@ class Judge:
         if not (point := attempt(objective, objective.state(estimates.parameters))):
             raise np.linalg.LinAlgError
         own = {"coef": point.coef, "vcov": point.vcov, "ranef": point.ranef, "loglik": -point.deviance / 2}
-        lacking = [name for name in own if not all(np.isfinite(part).all() for part in _parts(getattr(estimates, name)))]
+        lacking = [
+            name for name in own if not all(np.isfinite(part).all() for part in _parts(getattr(estimates, name)))
+        ]
         estimates = _supplying(estimates, **{name: own[name] for name in lacking})
         best = better(search.polish(objective, estimates.parameters), None if iterated else self._own)
         estimates = self._against(estimates, point, best, SHORTFALL)
@@ -93,8 +103,12 @@ class Judge:
         best = better(self._own, minimise(objective, [state], rescale=False))
         estimates = self._against(estimates, point, best, 5 * SHORTFALL)
         if abs(gap := estimates.loglik + point.deviance / 2) > 1e-3 + 1e-8 * abs(point.deviance):
-            warning = f"{name}'s log-likelihood is {gap:.3g} from the value at its own estimates, which is given instead."
-            estimates = _supplying(replace(estimates, warnings=(*estimates.warnings, warning)), loglik=-point.deviance / 2)
+            warning = (
+                f"{name}'s log-likelihood is {gap:.3g} from the value at its own estimates, which is given instead."
+            )
+            estimates = _supplying(
+                replace(estimates, warnings=(*estimates.warnings, warning)), loglik=-point.deviance / 2
+            )
         vcov = self._glmm_vcov if best is self._own and estimates.converged else None
         if vcov is not None and _errors_differ(estimates.vcov, vcov, 5e-3):
             warning = f"{name}'s Hessian is inaccurate here, so the standard errors come from exact derivatives."

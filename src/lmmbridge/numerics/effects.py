@@ -70,7 +70,9 @@ class RandomSide:
             self.stacks.append(Stack(codes, groups.count, columns, self.size))
             self.size += groups.count * len(columns)
         self.places = [places[t] for t in range(len(terms))]
-        self.links = [_link(self.stacks, *both, pairs) for both in combinations_with_replacement(range(len(factors)), 2)]
+        self.links = [
+            _link(self.stacks, *both, pairs) for both in combinations_with_replacement(range(len(factors)), 2)
+        ]
         grouped = len(self.links) < 2 and all(link.own for link in self.links)
         self.solver = GroupedSolver() if grouped else SparseSolver(self.stacks, self.links)
 

@@ -96,7 +96,9 @@ class Solution:
         return np.asarray(basis @ (self.bread + self.bread.T) @ basis.T * self.dispersion / 2)
 
     def robust_vcov(self, correction: str | None = None) -> Array:
-        influence = self.equations.regression.basis @ self.bread @ (self._corrected(correction) if correction else self.scores)
+        influence = (
+            self.equations.regression.basis @ self.bread @ (self._corrected(correction) if correction else self.scores)
+        )
         return np.asarray(influence @ influence.T)
 
     def _corrected(self, correction: str) -> Array:
@@ -104,7 +106,9 @@ class Solution:
         if correction not in CORRECTIONS:
             raise ModelError(f"Unknown correction {correction!r}. {choices(correction, CORRECTIONS)}")
         working, basis = self.equations.working, self.equations.regression.basis
-        shares = np.array([working.sums(row * self.weighted[:-1]) for row in self.solved]).transpose(2, 0, 1) @ self.bread
+        shares = (
+            np.array([working.sums(row * self.weighted[:-1]) for row in self.solved]).transpose(2, 0, 1) @ self.bread
+        )
         if correction == "fay-graubard":  # defined on the user's own coefficients
             own = np.linalg.inv(basis.T)
             leverage = np.einsum("ab,kbc,ca->ak", own, shares, basis.T, optimize=True)
@@ -115,7 +119,9 @@ class Solution:
         if correction == "mancl-derouen":
             return np.asarray(np.linalg.solve(left, self.scores.T[:, :, None])[:, :, 0].T)
         if self.weighted is not self.columns and working.kind != "independence":
-            raise ModelError("Kauermann and Carroll's correction needs symmetric weighting: use the default conventions.")
+            raise ModelError(
+                "Kauermann and Carroll's correction needs symmetric weighting: use the default conventions."
+            )
         root = np.linalg.cholesky(self.bread).T
         values, vectors = np.linalg.eigh(root @ left @ np.linalg.inv(root))
         turned = np.einsum("kab,ak->kb", vectors, root @ self.scores) / np.sqrt(values)

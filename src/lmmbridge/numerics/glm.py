@@ -64,7 +64,9 @@ class Regression:
             information, score = self.working(family, eta, mu)
             if iteration == 0:
                 score = score + information * (eta - self.predictor(coef))
-            step = np.linalg.solve((self.X * information) @ self.X.T + 1e-12 * np.eye(len(coef)) * information.mean(), self.X @ score)
+            step = np.linalg.solve(
+                (self.X * information) @ self.X.T + 1e-12 * np.eye(len(coef)) * information.mean(), self.X @ score
+            )
             coef, eta, mu = self.advance(coef, step)
             if iteration and np.abs(step).max(initial=0) <= tolerance * self.unit(eta):
                 break

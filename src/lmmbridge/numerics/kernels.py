@@ -207,7 +207,9 @@ class BlocksFactor:
         result = np.empty(columns.shape)
         for matrix, batch in zip(matrices, self.blocks.batches):
             if len(matrix) == 1:
-                result[:, batch.rows] = (columns[:, batch.rows].reshape(-1, batch.size) @ matrix[0]).reshape(len(columns), -1)
+                result[:, batch.rows] = (columns[:, batch.rows].reshape(-1, batch.size) @ matrix[0]).reshape(
+                    len(columns), -1
+                )
             else:
                 np.matmul(batch.split(columns), matrix[batch.pattern], out=batch.split(result))
         return result

@@ -54,7 +54,9 @@ class Mode:
         link, mu = self.family.functions, self.mu
         if self.family.canonical:
             return (rate := self.family.variance_slope(mu)), rate
-        return link.bend(self.eta, mu), link.slope(self.eta, mu) * self.family.variance_slope(mu) / self.family.variance(mu)
+        return link.bend(self.eta, mu), link.slope(self.eta, mu) * self.family.variance_slope(
+            mu
+        ) / self.family.variance(mu)
 
     @cached_property
     def observed(self) -> Array:
@@ -180,12 +182,18 @@ class LaplacePoint:
         objective, mode, system, side = self.objective, self.mode, self.system, self.objective.random
         by_eta, by_effects, by_weights, by_covariance, by_theta = self._partials()
         by_log_weights = by_weights * mode.expected
-        through_weights = by_log_weights * (mode.rates[0] if self.family.canonical else 2 * mode.rates[0] - mode.rates[1])
+        through_weights = by_log_weights * (
+            mode.rates[0] if self.family.canonical else 2 * mode.rates[0] - mode.rates[1]
+        )
         adjoint = self.exact.solve(system.spherical(side.gather(through_weights[None])) + by_effects)
         response = side.scatter(system.effects(adjoint), np.zeros((1, objective.n)))[0]
         by_coef = objective.regression.X @ (by_eta + through_weights - mode.observed * response)
-        matrices = system.in_covariances([a + b for a, b in zip(by_covariance, system.moments(adjoint, self.spherical))])
-        slopes = [model.slope(x, D * objective.scale) for model, x, D in zip(objective.covariances, self.state[1:], matrices)]
+        matrices = system.in_covariances(
+            [a + b for a, b in zip(by_covariance, system.moments(adjoint, self.spherical))]
+        )
+        slopes = [
+            model.slope(x, D * objective.scale) for model, x, D in zip(objective.covariances, self.state[1:], matrices)
+        ]
         if self.state[-1].size:  # weights and scores both go with 1 / variance
             by_theta += (by_log_weights + response * mode.score) @ (mode.mu / (mode.mu + np.exp(self.state[-1])))
         return [by_coef, *slopes, np.array([by_theta])[: self.state[-1].size]]
@@ -207,7 +215,9 @@ class LaplacePoint:
     def information(self, charts: Sequence[Chart]) -> Array:
         """That of the working linear model. It leaves out how the weights move, which the optimiser learns."""
         objective, system, (fixed, modes) = self.objective, self.system, self._fixed_information
-        directions = [objective.scale * model.directions(chart) for model, chart in zip(objective.covariances, charts[1:])]
+        directions = [
+            objective.scale * model.directions(chart) for model, chart in zip(objective.covariances, charts[1:])
+        ]
         shifts = system.shifts(directions, self.spherical[0])
         between = shifts @ modes.T
         inner = shifts @ system.solve(system.data_part(shifts)).T + between @ np.linalg.solve(fixed, between.T) * 2
@@ -258,12 +268,16 @@ class QuadraturePoint(LaplacePoint):
         points, masses = special.roots_hermitenorm(objective.design.spec.nagq)
         offsets = points[:, None] * np.sqrt(self.system.factor.inverse[0][0])
         # The integrand is largest at the mode, so ratios to it cannot overflow.
-        peak = np.bincount(stack.codes, regression.weighted(self.family.quasi(regression.y, self.mode.mu)), stack.levels)
+        peak = np.bincount(
+            stack.codes, regression.weighted(self.family.quasi(regression.y, self.mode.mu)), stack.levels
+        )
         peak -= self.spherical[0] ** 2 / 2
         shares, sums, rows = np.empty(offsets.shape), np.empty(offsets.shape), np.zeros((2, objective.n))
         for k, offset in enumerate(offsets):
             mode = self._mode_at(spherical := self.spherical + offset)
-            height = np.bincount(stack.codes, regression.weighted(self.family.quasi(regression.y, mode.mu)), stack.levels)
+            height = np.bincount(
+                stack.codes, regression.weighted(self.family.quasi(regression.y, mode.mu)), stack.levels
+            )
             shares[k] = np.nan_to_num(masses[k] * np.exp(height - spherical[0] ** 2 / 2 - peak + points[k] ** 2 / 2))
             sums[k] = np.where(shares[k] > 0, self.system.spherical(objective.random.gather(mode.score[None]))[0], 0)
             share = shares[k].take(stack.codes)

@@ -54,7 +54,9 @@ class Link:
             weighted = times(z, precision)
             for b, other in enumerate(self.second):
                 mirrored = self.own and b < a
-                blocks[a, b] = blocks[b, a] if mirrored else np.bincount(self.edge, times(weighted, other), len(self.left))
+                blocks[a, b] = (
+                    blocks[b, a] if mirrored else np.bincount(self.edge, times(weighted, other), len(self.left))
+                )
         return blocks
 
     def spread(self, blocks: Array) -> Array:

@@ -49,7 +49,9 @@ def eliminate(graph: sparse.csr_array, first: int) -> tuple[Array, list[tuple[Ar
         order.append(nodes[chosen])
         pairs.append((np.repeat(nodes[chosen], np.diff(neighbours.indptr)), nodes[rest[neighbours.indices]]))
         nodes = nodes[rest]
-        if len(rest) <= SMALL or (len(rest) < 3000 and np.square(degree[chosen], dtype=float).sum() > 2 * len(rest) ** 2):
+        if len(rest) <= SMALL or (
+            len(rest) < 3000 and np.square(degree[chosen], dtype=float).sum() > 2 * len(rest) ** 2
+        ):
             break
         graph = graph[rest][:, rest] + neighbours.T @ neighbours
     return np.concatenate([*order, nodes]), pairs, sum(map(len, order))

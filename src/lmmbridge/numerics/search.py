@@ -97,7 +97,11 @@ def fit_glmm(design: Design) -> Optimum[LaplacePoint]:
     with np.errstate(all="ignore"):
         objective = LaplaceObjective(design)
     best = minimise(objective, starts(objective, range(1)), rescale=False)
-    if not best or not best.converged or (design.n <= FEW_ROWS and is_singular(design, best.point.relative_covariances)):
+    if (
+        not best
+        or not best.converged
+        or (design.n <= FEW_ROWS and is_singular(design, best.point.relative_covariances))
+    ):
         best = better(best, minimise(objective, starts(objective, range(1, 3)), rescale=False))
     return found(best)
 
@@ -113,7 +117,9 @@ def glmm_vcov(point: LaplacePoint) -> Array | None:
     rest = np.flatnonzero(atlas.inside[: len(curvature) - point.state[-1].size])[p:]
     # A flat direction among the variances, as in a model that is not identified, does not reach β.
     between = curvature[rest, :p]
-    fixed = curvature[:p, :p] - between.T @ np.linalg.pinv(curvature[np.ix_(rest, rest)], 1e-7, hermitian=True) @ between
+    fixed = (
+        curvature[:p, :p] - between.T @ np.linalg.pinv(curvature[np.ix_(rest, rest)], 1e-7, hermitian=True) @ between
+    )
     if p and np.linalg.eigvalsh(fixed)[0] <= 0:
         return None
     basis = objective.regression.basis * atlas.radius[:p]

@@ -68,7 +68,7 @@ class SparseSolver:
 
     def _find(self, first: Array, second: Array) -> Array:
         """Where entries of the symmetric matrix are stored."""
-        row, column = np.maximum(first, second), np.minimum(first, second)
+        row, column = np.maximum(first, second, order="C"), np.minimum(first, second, order="C")
         found = len(self.rows) + (column - self.n_sparse) * self.n_dense + row - self.n_sparse
         if self.n_sparse:
             from lmmbridge.numerics import columns

@@ -116,7 +116,9 @@ class Working:
     def _adjacent(self, pearson: Array) -> Array:
         """statsmodels' AR(1): clusters' mean products of successive visits, over their mean squares."""
         successive = np.append((np.diff(self._grid[0]) == 1) & (np.diff(self.codes) == 0), False)
-        counts, products, squares = self.sums(np.array([successive, successive * pearson * np.roll(pearson, -1), pearson**2]))
+        counts, products, squares = self.sums(
+            np.array([successive, successive * pearson * np.roll(pearson, -1), pearson**2])
+        )
         if not (used := counts > 0).any():
             raise DataError("statsmodels' AR(1) estimator needs visits that follow one another, and there are none.")
         return np.array([(products[used] / counts[used]).sum() / (squares / self.sizes)[used].sum()])

@@ -209,7 +209,9 @@ def _autocorrelations(phi: Array, theta: Array, lags: int) -> Array:
     for lag in range(p + 1, reach):
         pure[lag] = phi @ pure[lag - 1 : lag - p - 1 : -1]
     weights = np.append(1, theta)
-    filtered = pure[np.abs(np.add.outer(np.arange(lags + 1), np.arange(-q, q + 1)))] @ np.convolve(weights, weights[::-1])
+    filtered = pure[np.abs(np.add.outer(np.arange(lags + 1), np.arange(-q, q + 1)))] @ np.convolve(
+        weights, weights[::-1]
+    )
     return filtered / filtered[0]
 
 

@@ -96,7 +96,7 @@ def _tree(value: Source, what: str) -> Expr:
 
 def build_spec(
     formula: Source,
-    columns: Callable[[], Sequence[str]],
+    columns: Sequence[str],
     is_factor: Callable[[Expr], bool],
     *,
     random: Source | None = None,
@@ -123,7 +123,7 @@ def build_spec(
 
     tree = _tree(formula, "A formula")
     response, rhs, parts = split(tree, lambda x: conventions == "mmrm" or (conventions != "lme4" and is_factor(x)))
-    dot = tuple(name for name in columns() if name not in set(names_in(response))) if "." in names_in(rhs) else ()
+    dot = tuple(name for name in columns if name not in set(names_in(response))) if "." in names_in(rhs) else ()
     terms = (*parts.random, *(from_nlme(_tree(random, "`random`")) if random else ()))
     if len(structures := [*parts.correlation, *filter(None, [correlation])]) > 1:
         raise ModelError("A model has one residual correlation structure.")

@@ -25,10 +25,14 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates]:
     yield {"gaussian": _gaussian, "glmm": _glmm, "gee": _gee}[design.spec.kind](design)
 
 
-def _from_optimum(design: Design, optimum: Optimum[Any], vcov: Any, warnings: list[str], valid: bool = True) -> Estimates:
+def _from_optimum(
+    design: Design, optimum: Optimum[Any], vcov: Any, warnings: list[str], valid: bool = True
+) -> Estimates:
     point = optimum.point
     if not optimum.converged:
-        warnings.append(f"The optimality check failed: a further step promises {optimum.gain / 2:.3g} in log-likelihood.")
+        warnings.append(
+            f"The optimality check failed: a further step promises {optimum.gain / 2:.3g} in log-likelihood."
+        )
     return Estimates(
         "native",
         point.coef,
@@ -54,7 +58,9 @@ def _glmm(design: Design) -> Estimates:
         warnings.append("The Hessian is not positive definite, so there are no standard errors.")
     if (optimum.point.state[-1] > np.log(MAX_THETA / 100)).any():
         warnings.append("theta has no finite estimate: the counts vary no more than the Poisson family allows.")
-    return _from_optimum(design, optimum, np.full((design.p,) * 2, np.nan) if vcov is None else vcov, warnings, vcov is not None)
+    return _from_optimum(
+        design, optimum, np.full((design.p,) * 2, np.nan) if vcov is None else vcov, warnings, vcov is not None
+    )
 
 
 def _gee(design: Design) -> Estimates:

@@ -46,7 +46,9 @@ class _Formulas:
         return {"name": name}
 
     def matrix(self, coding: Coding, matrix: Array, kept: Array) -> Request:
-        contrasts = {i: kind for pair in zip(coding.terms.terms, coding.kinds) for i, kind in zip(*pair) if kind != "full"}
+        contrasts = {
+            i: kind for pair in zip(coding.terms.terms, coding.kinds) for i, kind in zip(*pair) if kind != "full"
+        }
         factors = [
             {"at": i + 1, "levels": np.array(levels, object), "contrasts": f"contr.{contrasts.get(i, 'treatment')}"}
             for i, levels in coding.levels.items()
@@ -57,7 +59,12 @@ class _Formulas:
 
 def _factor(factor: Factor) -> Request:
     levels = np.array(factor.labels, object)
-    return {"codes": factor.codes + 1, "levels": levels, "ordered": factor.ordered, "logical": factor.origin == "logical"}
+    return {
+        "codes": factor.codes + 1,
+        "levels": levels,
+        "ordered": factor.ordered,
+        "logical": factor.origin == "logical",
+    }
 
 
 def check_matrices(design: Design, timeout: float) -> list[str]:
@@ -68,7 +75,9 @@ def check_matrices(design: Design, timeout: float) -> list[str]:
     if isinstance(response := frame[design.spec.response], np.ndarray) and not isinstance(design.spec.response, Name):
         terms = expand(call("+", Constant(0.0), call("I", design.spec.response)))
         matrices.append(formulas.matrix(Coding(terms, {}, ((None,),), {0: ("",)}), response[:, None], np.arange(1)))
-    rows = frame.rows if frame.rows is None or frame.scope.rows is None else np.searchsorted(frame.scope.rows, frame.rows)
+    rows = (
+        frame.rows if frame.rows is None or frame.scope.rows is None else np.searchsorted(frame.scope.rows, frame.rows)
+    )
     request = {"columns": formulas.columns, "n": frame.scope.n, "rows": None if rows is None else rows + 1}
     try:
         gaps, _ = session.call("matrix_gaps", request | {"matrices": matrices}, timeout)

@@ -27,7 +27,11 @@ def refusal(design: Design) -> str | None:
         return f"has no {spec.family.link} link"
     sizes = visits.groups.sizes.astype(float)
     columns = len(visits.names) if spec.gee.correlation == "unstructured" else 1
-    return "would take minutes over these clusters" if (sizes**3 * 1e-8 + sizes**2 * columns**2 * 1e-8).sum() > PATIENCE else None
+    return (
+        "would take minutes over these clusters"
+        if (sizes**3 * 1e-8 + sizes**2 * columns**2 * 1e-8).sum() > PATIENCE
+        else None
+    )
 
 
 def _pairs(visits: Visits) -> Array:
@@ -69,7 +73,10 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineErr
         alpha = np.array(visits.structure.start) if kind == "fixed" else answer["alpha"]
         if kind == "unstructured":
             alpha = np.bincount(seen, alpha, len(visits.names))
-        coef, naive, robust = conditioning.coef(answer["coef"]), *map(conditioning.vcov, (answer["naive"], answer["robust"]))
+        coef, naive, robust = (
+            conditioning.coef(answer["coef"]),
+            *map(conditioning.vcov, (answer["naive"], answer["robust"])),
+        )
         reported = {"coef": coef, "se": np.sqrt(robust.diagonal()), "model_se": np.sqrt(naive.diagonal())}
         return Estimates(
             "geepack",
@@ -78,13 +85,16 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineErr
             Parameters(correlation=alpha),
             robust_vcov=robust,
             scale=float(answer["scale"][0]),
-            reported=reported | {"scale": answer["scale"][0], "working_correlation": alpha, "converged": not answer["error"][0]},
+            reported=reported
+            | {"scale": answer["scale"][0], "working_correlation": alpha, "converged": not answer["error"][0]},
         )
 
     def requests() -> Iterator[Request]:
         yield request
         if not options.defaults:  # some links need a start that gives valid means
             level = spec.family.functions.link(np.array([np.average(design.y, weights=design.weights)]))
-            yield request | {"start": np.linalg.lstsq(X, level - (0 if design.offset is None else design.offset) + 0 * design.y)[0]}
+            yield request | {
+                "start": np.linalg.lstsq(X, level - (0 if design.offset is None else design.offset) + 0 * design.y)[0]
+            }
 
     return run("geepack", design, options, requests(), read)

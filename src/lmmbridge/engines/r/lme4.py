@@ -22,7 +22,10 @@ MAX_CROSSED = 6000
 
 # The design has been checked already, and these checks also stop models that are sound.
 _UNCHECKED = {f"check.{name}": "ignore" for name in ("nobs.vs.nlev", "nobs.vs.nRE", "rankX", "scaleX")}
-_NLOPT = {"optimizer": "nloptwrap", "optCtrl": {"xtol_abs": 1e-7, "ftol_abs": 1e-9, "xtol_rel": 0.0, "maxeval": 100_000}}
+_NLOPT = {
+    "optimizer": "nloptwrap",
+    "optCtrl": {"xtol_abs": 1e-7, "ftol_abs": 1e-9, "xtol_rel": 0.0, "maxeval": 100_000},
+}
 _BOBYQA = {"optimizer": "bobyqa", "optCtrl": {"rhobeg": 0.2, "rhoend": 1e-7, "maxfun": 100_000}}
 _SIMPLEX = {"optimizer": "Nelder_Mead", "optCtrl": {"FtolAbs": 1e-11, "XtolRel": 1e-9, "maxfun": 100_000}}
 
@@ -31,11 +34,17 @@ def refusal(design: Design) -> str | None:
     spec = design.spec
     if spec.gee or not design.random:
         return "needs a random effect"
-    if isinstance(spec.family, NegativeBinomial) and spec.family.theta is None and (spec.nagq > 1 or spec.family.link != "log"):
+    if (
+        isinstance(spec.family, NegativeBinomial)
+        and spec.family.theta is None
+        and (spec.nagq > 1 or spec.family.link != "log")
+    ):
         return "estimates theta with Laplace's approximation and the log link only"
     largest = max(design.random, key=lambda effects: effects.groups.count).groups
     crossed = sum(e.q * e.groups.count for e in design.random if largest.parents(e.groups) is None)
-    return residual_refusal(design) or ("would take minutes over these crossed factors" if crossed > MAX_CROSSED else None)
+    return residual_refusal(design) or (
+        "would take minutes over these crossed factors" if crossed > MAX_CROSSED else None
+    )
 
 
 def _pieces(effects: Effects) -> list[tuple[str, list[int]]]:

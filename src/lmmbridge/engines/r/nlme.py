@@ -17,7 +17,9 @@ from lmmbridge.estimates import Estimates, Parameters
 from lmmbridge.spec import CorAntedependence, CorARMA, CorCompSymm, CorToeplitz, VarExp, VarIdent
 from lmmbridge.spec.random_terms import NLME_STRUCTURES
 
-_CLASSES = {covariance: name for name, covariance in reversed(NLME_STRUCTURES.items())} | {NLME_STRUCTURES["pdSymm"]: "pdLogChol"}
+_CLASSES = {covariance: name for name, covariance in reversed(NLME_STRUCTURES.items())} | {
+    NLME_STRUCTURES["pdSymm"]: "pdLogChol"
+}
 _TIGHT = {"maxIter": 500, "msMaxIter": 1000, "tolerance": 1e-9, "returnObject": True, "apVar": False}
 _CONTROLS: list[Request] = [
     _TIGHT | {"msMaxEval": 5000},
@@ -107,7 +109,11 @@ class _Correlation:
 
     def _to_nlme(self, natural: Array) -> Array:
         own, m = self.visits.structure, self.visits.m
-        return self.structure.natural(own.free(natural, m), m) if own is not self.structure else own.in_units(natural, self.unit)
+        return (
+            self.structure.natural(own.free(natural, m), m)
+            if own is not self.structure
+            else own.in_units(natural, self.unit)
+        )
 
     def attempt(self, number: int, options: Options) -> Request:
         fixed = bool(self.visits.held.all())
@@ -128,14 +134,20 @@ class _Correlation:
 def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineError]:
     spec, conditioning, levels = design.spec, Conditioning.of(design, options), _levels(design)
     order = design.visits.order if design.visits else np.arange(design.n)
-    variance = {i: _Variance(strata, order, options) for i, strata in enumerate(design.variance) if not is_known(strata)}
+    variance = {
+        i: _Variance(strata, order, options) for i, strata in enumerate(design.variance) if not is_known(strata)
+    }
     correlation = design.visits and _Correlation(design.visits, levels[-1][0] if levels else None, order)
     weights = known_weights(design)
     request = {
         "y": design.shifted_y[order],
         "X": (design.X @ conditioning.basis)[order],
         "terms": [
-            {"Z": (e.Z @ A)[order], "group": e.groups.codes[order] + 1, "structure": _CLASSES[e.term.covariance] if e.q > 1 else "pdLogChol"}
+            {
+                "Z": (e.Z @ A)[order],
+                "group": e.groups.codes[order] + 1,
+                "structure": _CLASSES[e.term.covariance] if e.q > 1 else "pdLogChol",
+            }
             for e, A in zip(design.random, conditioning.whitenings)
         ],
         "levels": [np.array(terms) + 1 for _, terms in levels],

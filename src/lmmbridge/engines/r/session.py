@@ -49,7 +49,12 @@ class Worker:
         command = [sys.executable, "-P", str(Path(__file__).with_name("worker.py"))]
         # In a session of its own, so that Ctrl-C reaches only the parent, which then ends the worker.
         self.process: Any = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, env=_environment(), start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self.log,
+            env=_environment(),
+            start_new_session=True,
         )
         try:
             self.exchange(None, START_SECONDS)
@@ -75,7 +80,9 @@ class Worker:
         except (EOFError, OSError, pickle.UnpicklingError):
             last_words = self.stop()
             if self.late:
-                raise Stopped(f"R was stopped after {timeout:g} seconds. Raise `timeout`, or use engine='native'.") from None
+                raise Stopped(
+                    f"R was stopped after {timeout:g} seconds. Raise `timeout`, or use engine='native'."
+                ) from None
             raise Stopped(f"R crashed. {last_words}") from None
         except BaseException:
             self.stop()  # its answer would otherwise be taken for that of the next request

@@ -69,7 +69,9 @@ def _supplied_structure(design: Design) -> Any:
             own, matrix = rows[index], np.eye(len(rows[index]))
             if self.dep_params is not None and len(own) > 1:
                 first, second = np.nonzero(matrix == 0)
-                matrix[first, second] = visits.structure.between(self.dep_params, visits.apart(own[first], own[second]), visits.m)
+                matrix[first, second] = visits.structure.between(
+                    self.dep_params, visits.apart(own[first], own[second]), visits.m
+                )
             return (matrix if weights is None else matrix / np.sqrt(np.outer(weights[own], weights[own]))), True
 
     return Supplied()
@@ -85,7 +87,9 @@ def _fit(design: Design, options: Options) -> Estimates:
     kind, order, geepack = spec.gee.correlation, visits.order, spec.rules.moments == "geepack"
     own = _has_own(design) or (options.defaults and kind != "fixed")
     inside = not own and geepack  # the supplied structure then holds the weights
-    family = getattr(families, _FAMILIES[spec.family.name])(getattr(families.links, _LINKS[spec.family.link])(), check_link=False)
+    family = getattr(families, _FAMILIES[spec.family.name])(
+        getattr(families.links, _LINKS[spec.family.link])(), check_link=False
+    )
     model = GEE(
         design.y[order],
         (design.X @ conditioning.basis)[order],
@@ -112,7 +116,12 @@ def _fit(design: Design, options: Options) -> Estimates:
     robust = robust @ np.linalg.solve(bread, bread.T)
     alpha = np.empty(0) if kind == "independence" else np.asarray(model.cov_struct.dep_params, float)
     alpha = alpha[np.triu_indices(len(alpha), 1)] if alpha.ndim == 2 else np.atleast_1d(alpha)
-    reported = {"coef": coef, "scale": float(result.scale), "working_correlation": alpha, "converged": bool(result.converged)}
+    reported = {
+        "coef": coef,
+        "scale": float(result.scale),
+        "working_correlation": alpha,
+        "converged": bool(result.converged),
+    }
     for name, matrix in (("se", result.cov_robust), ("model_se", result.cov_naive)):
         reported[name] = np.sqrt(conditioning.vcov(matrix).diagonal())
     return Estimates(

@@ -103,13 +103,19 @@ class _Problem:
         self.Z = [self.root[:, None] * effects.Z @ A for effects, A in zip(design.random, conditioning.whitenings)]
         self.levels: list[list[Array]] = []
         matrices = []
-        rows = np.split(np.argsort(plan.top.codes, kind="stable"), np.cumsum(plan.top.sizes)[:-1]) if plan.components else []
+        rows = (
+            np.split(np.argsort(plan.top.codes, kind="stable"), np.cumsum(plan.top.sizes)[:-1])
+            if plan.components
+            else []
+        )
         for t, columns in plan.components:
             codes = design.random[t].groups.codes
             self.levels.append([np.unique(codes[group]) for group in rows])
             matrices.append(
                 [
-                    ((codes[group, None] == levels)[:, :, None] * self.Z[t][group][:, None, columns]).reshape(len(group), -1)
+                    ((codes[group, None] == levels)[:, :, None] * self.Z[t][group][:, None, columns]).reshape(
+                        len(group), -1
+                    )
                     for group, levels in zip(rows, self.levels[-1])
                 ]
             )

@@ -1,0 +1,5 @@
+from lmmbridge.inference.result import Result
+
+
+class Fit(Result):
+    pass

@@ -1,0 +1,1 @@
+"""What follows from a fit, written once for every engine."""

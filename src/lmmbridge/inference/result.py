@@ -1,0 +1,226 @@
+"""An engine's estimates, named and in the model's conventions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design
+from lmmbridge.estimates import Estimates, Parameters
+from lmmbridge.spec import Diagonal, VarFixed, VarIdent
+
+
+def covariance_rows(design: Design, parameters: Parameters) -> Iterator[tuple[str, Any, Any, float, float]]:
+    """The rows of R's as.data.frame(VarCorr(fit)). lme4 puts the factors with the most levels first."""
+    for effects, G in sorted(zip(design.random, parameters.covariances), key=lambda pair: -pair[0].groups.count):
+        variances = np.maximum(G.diagonal(), 0)
+        for name, variance in zip(effects.names, variances):
+            yield effects.name, name, None, variance, np.sqrt(variance)
+        for i, j in () if isinstance(effects.term.covariance, Diagonal) else combinations(range(effects.q), 2):
+            scale = np.sqrt(variances[i] * variances[j])
+            correlation = np.clip(G[i, j] / scale, -1, 1) if scale else np.nan
+            yield effects.name, effects.names[i], effects.names[j], G[i, j], correlation
+    if design.spec.kind == "gaussian":
+        yield "Residual", None, None, parameters.sigma**2, parameters.sigma
+
+
+class Result:
+    """Each property builds a new object, so changing one leaves the fit alone."""
+
+    def __init__(self, design: Design, estimates: Estimates) -> None:
+        self.design, self.spec, self.estimates = design, design.spec, estimates
+
+    def _by_coefficient(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(values, self.design.name_index, name=name, copy=True)
+
+    @property
+    def engine(self) -> str:
+        return self.estimates.engine
+
+    @property
+    def nobs(self) -> int:
+        return self.design.n
+
+    @property
+    def n_missing(self) -> int:
+        """The rows that were dropped for missing values."""
+        return self.design.frame.n_missing
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that were dropped as combinations of earlier ones."""
+        return self.design.aliased
+
+    @property
+    def coef(self) -> pd.Series:
+        return self._by_coefficient(self.estimates.coef, "estimate")
+
+    @property
+    def covariance(self) -> Array:
+        """`vcov` as an array."""
+        if self.estimates.robust_vcov is not None:
+            return self.estimates.robust_vcov
+        inflated = self.spec.rules.inflates_ml_errors and self.spec.kind == "gaussian" and not self.spec.reml
+        return self.estimates.vcov * (self.nobs / (self.nobs - self.design.p) if inflated else 1)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        """Model-based, except in a GEE, where it is the plain sandwich."""
+        return pd.DataFrame(self.covariance, self.design.name_index, self.design.name_index, copy=True)
+
+    @property
+    def se(self) -> pd.Series:
+        return self._by_coefficient(np.sqrt(self.covariance.diagonal()), "se")
+
+    @property
+    def model_se(self) -> pd.Series:
+        """The model-based standard errors, which for a GEE trust the working correlation."""
+        return self._by_coefficient(np.sqrt(self.estimates.vcov.diagonal()), "se") if self.spec.gee else self.se
+
+    @property
+    def loglik(self) -> float:
+        """With all its constants; the REML one under REML, and nan for a GEE."""
+        return float(self.estimates.loglik)
+
+    @property
+    def n_parameters(self) -> int:
+        """The count behind AIC and BIC."""
+        uncounted = self.spec.rules.criteria == "mmrm" and self.spec.reml
+        return self.design.n_variance_parameters + self.design.p * (not uncounted)
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.loglik + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        design = self.design
+        sizes = {"lme4": design.n, "nlme": design.n - design.p * self.spec.reml}
+        size = sizes.get(self.spec.rules.criteria, design.visits.groups.count if design.visits else design.n)
+        return -2 * self.loglik + float(np.log(size)) * self.n_parameters
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.estimates.parameters
+
+    @property
+    def sigma(self) -> float:
+        """The residual SD where every variance function is 1; in a GEE, the root of the scale."""
+        return float(self.parameters.sigma if self.scale is None else np.sqrt(self.scale))
+
+    @property
+    def theta(self) -> float | None:
+        """The negative binomial's θ."""
+        return self.parameters.theta
+
+    @property
+    def scale(self) -> float | None:
+        """A GEE's dispersion."""
+        return self.estimates.scale
+
+    @property
+    def mean(self) -> Array:
+        """`fitted` as an array."""
+        return self.spec.family.mean(self.design.linear_predictor(self.estimates.coef, self.estimates.ranef))
+
+    @property
+    def fitted(self) -> pd.Series:
+        return pd.Series(self.mean, self.design.frame.index, name="fitted")
+
+    @property
+    def residuals(self) -> pd.Series:
+        return pd.Series(self.design.y - self.mean, self.design.frame.index, name="residual")
+
+    @property
+    def varcorr(self) -> pd.DataFrame:
+        rows = list(covariance_rows(self.design, self.parameters))
+        return pd.DataFrame(rows, columns=["group", "term1", "term2", "vcov", "sdcor"])
+
+    def by_group(self, values: tuple[Array, ...]) -> dict[str, pd.DataFrame]:
+        """(levels, q) for each term, as one frame for each grouping factor."""
+        parts: dict[str, list[pd.DataFrame]] = {}
+        for effects, value in zip(self.design.random, values):
+            order, name = effects.groups.order, effects.term.name
+            frame = pd.DataFrame(value[order], effects.groups.index[order].rename(name), effects.names)
+            parts.setdefault(name, []).append(frame)
+        return {name: pd.concat(frames, axis=1) for name, frames in parts.items()}
+
+    @property
+    def ranef(self) -> dict[str, pd.DataFrame]:
+        return self.by_group(self.estimates.ranef)
+
+    @property
+    def residual_sd(self) -> pd.DataFrame:
+        """Each variance stratum's SD, and its multiplier against the first."""
+        sds = pd.Series({"": self.sigma})
+        for strata, values in zip(self.design.variance, self.parameters.variance):
+            if isinstance(strata.function, VarIdent):
+                names = [f"{before}*{label}" if before else label for before in sds.index for label in strata.labels]
+                sds = pd.Series(np.outer(sds, values).ravel(), names)
+        return pd.DataFrame({"sd": sds, "multiplier": sds / sds.iloc[0]}).rename(index={"": "Residual"})
+
+    @property
+    def variance_parameters(self) -> pd.Series:
+        """The variance functions' multipliers, powers and exponents."""
+        return pd.Series(dict(variance_items(self.design, self.parameters)), dtype=float)
+
+    @property
+    def correlation_parameters(self) -> pd.Series:
+        """Those of the residual correlation, or of a GEE's working correlation."""
+        return pd.Series(dict(correlation_items(self.design, self.parameters)), dtype=float)
+
+    @property
+    def working_correlation(self) -> pd.Series | None:
+        return self.correlation_parameters if self.spec.gee else None
+
+    @property
+    def converged(self) -> bool:
+        """Whether lmmbridge's own optimality check passed, whatever the engine said."""
+        return bool(self.estimates.converged)
+
+    @property
+    def singular(self) -> bool:
+        return bool(self.estimates.singular)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The engine's words verbatim, and lmmbridge's own."""
+        return list(self.estimates.warnings)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was done to the data, and how the formula was read."""
+        return self.design.notes
+
+    @property
+    def reported(self) -> Mapping[str, Any]:
+        """The numbers as the engine gave them, before normalising."""
+        given = self.estimates.reported or {
+            "coef": self.estimates.coef,
+            "se": self.se.to_numpy(),
+            "loglik": self.loglik,
+        }
+        named = ("coef", "se", "model_se")
+        return {name: self._by_coefficient(value, name) if name in named else value for name, value in given.items()}
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return dict(self.estimates.versions)
+
+
+def variance_items(design: Design, parameters: Parameters) -> Iterator[tuple[str, float]]:
+    for strata, values in zip(design.variance, parameters.variance):
+        if not isinstance(strata.function, VarFixed):
+            of = f" of {strata.function}" if len(design.variance) > 1 else ""
+            for label, value in zip(strata.labels, values):
+                yield f"{strata.function.parameter}{f'[{label}]' if label else ''}{of}", float(value)
+
+
+def correlation_items(design: Design, parameters: Parameters) -> Iterator[tuple[str, float]]:
+    if design.visits:
+        yield from zip(design.visits.names, map(float, parameters.correlation))
