@@ -10,9 +10,11 @@ from lmmbridge.errors import (
     ModelError,
     UnsupportedModel,
 )
+from lmmbridge.files import read_data, write_table
 from lmmbridge.fit import Fit
 from lmmbridge.migration import from_r
 from lmmbridge.model import Model
+from lmmbridge.report import plots
 from lmmbridge.spec import (
     GEE,
     CorAntedependence,
@@ -33,8 +35,35 @@ from lmmbridge.spec import (
 )
 
 __all__ = [
-    "GEE", "CorAR1", "CorARMA", "CorAntedependence", "CorCAR1", "CorCompSymm", "CorExp", "CorGaus", "CorSpher",
-    "CorSymm", "CorToeplitz", "DataError", "EngineError", "EngineUnavailable", "Fit", "FormulaError",
-    "LmmBridgeError", "Model", "ModelError", "UnsupportedModel", "VarComb", "VarExp", "VarFixed", "VarIdent",
-    "VarPower", "datasets", "from_r", "reference",
+    "GEE",
+    "CorAR1",
+    "CorARMA",
+    "CorAntedependence",
+    "CorCAR1",
+    "CorCompSymm",
+    "CorExp",
+    "CorGaus",
+    "CorSpher",
+    "CorSymm",
+    "CorToeplitz",
+    "DataError",
+    "EngineError",
+    "EngineUnavailable",
+    "Fit",
+    "FormulaError",
+    "LmmBridgeError",
+    "Model",
+    "ModelError",
+    "UnsupportedModel",
+    "VarComb",
+    "VarExp",
+    "VarFixed",
+    "VarIdent",
+    "VarPower",
+    "datasets",
+    "from_r",
+    "plots",
+    "read_data",
+    "reference",
+    "write_table",
 ]  # fmt: skip

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
 from lmmbridge.design import Design, Table, build_design, is_factor
-from lmmbridge.engines import Options, estimate
+from lmmbridge.engines import Options, estimate, script
 from lmmbridge.fit import Fit
+from lmmbridge.inference.gee import missing_visits, weighted_for_dropout
+from lmmbridge.inference.identifiability import Identifiability, identifiability
+from lmmbridge.inference.ladder import Ladder, ladder
+from lmmbridge.report.comparison import Report
 from lmmbridge.spec import GEE, Correlation, Family, Source, Spec, VarianceFunction, build_spec
 
 
@@ -73,6 +80,49 @@ class Model:
         """
         design = self.design if variances is None else self.design.under(self.spec.holding(variances))
         return Fit(design, estimate(design, engine, Options(timeout)))
+
+    def compare(
+        self,
+        engines: Sequence[str] | None = None,
+        *,
+        external: Mapping[str, Any] | None = None,
+        defaults: bool = False,
+        timeout: float = 600,
+    ) -> Report:
+        """Fit by every engine that can, or by those named, and let the reference judge.
+
+        `external` has results from elsewhere by name. `defaults` runs the engines with their own settings, as a user's
+        script would, and without lmmbridge's remedies.
+        """
+        return Report(self.design, engines, external, Options(timeout, defaults))
+
+    def code(self, engine: str, path: str = "data.csv") -> str:
+        """A stand-alone script that reads the data from this CSV file and fits the model with that engine."""
+        return script(self.design, engine, str(path))
+
+    def identifiability(self) -> Identifiability:
+        """Whether these data can tell the variance parameters apart. It needs no fit."""
+        return identifiability(self.design)
+
+    def covariance_ladder(self, group: Source, time: Source, *, ordered: bool | None = None) -> Ladder:
+        """Fit the usual covariance structures over `time` within `group`, on this model's fixed effects.
+
+        AR(1) is fitted if the times are `ordered`: by default, if they are numbers or an ordered categorical.
+        """
+        return ladder(self.design, group, time, ordered)
+
+    def missing_visits(self, group: Source | None = None, time: Source | None = None) -> pd.DataFrame:
+        """By visit: the groups that were observed, that missed it and came back, and that had dropped out."""
+        return missing_visits(self.design, group, time)
+
+    def weighted_for_dropout(self, predictors: str) -> Model:
+        """This GEE with inverse-probability weights, from a logistic model of staying for the next visit.
+
+        `predictors` is the right-hand side of that model, on the current visit's row: "treatment + y + visit".
+        """
+        model = copy(self)
+        model._design = weighted_for_dropout(self.design, predictors)
+        return model
 
     def __repr__(self) -> str:
         return f"<Model {self.spec.formula}, {self.spec.method}, {self.design.n} rows>"

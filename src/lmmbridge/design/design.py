@@ -21,7 +21,7 @@ from lmmbridge.design.table import Table
 from lmmbridge.design.values import Factor
 from lmmbridge.design.visits import Visits, read_visits
 from lmmbridge.errors import DataError, ModelError, choices
-from lmmbridge.spec import NegativeBinomial, RandomTerm, Spec, Unstructured, describe, sources
+from lmmbridge.spec import Binomial, NegativeBinomial, RandomTerm, Spec, Unstructured, describe, sources
 from lmmbridge.syntax import deparse
 
 MAX_EFFECTS = 100
@@ -134,6 +134,13 @@ class Design:
         """A Gaussian response, less its offset."""
         return self.y if self.offset is None else self.y - self.offset
 
+    @property
+    def saturated(self) -> float:
+        """The log-likelihood of a mean for each row, which glmer leaves out under quadrature."""
+        family, weights = self.spec.family, self.prior_weights
+        perfect = self.y.clip(1e-300, 1 - 1e-16 if isinstance(family, Binomial) else None)
+        return float(weights @ family.quasi(self.y, perfect)) + family.constant(self.y, weights)
+
     def linear_predictor(self, coef: Array, ranef: tuple[Array, ...] = ()) -> Array:
         eta: Array = self.X @ coef if self.offset is None else self.X @ coef + self.offset
         for effects, values in zip(self.random, ranef):
@@ -143,6 +150,9 @@ class Design:
     def under(self, spec: Spec) -> Design:
         """The same arrays under another method, conventions or held variances."""
         return replace(self, spec=spec)
+
+    def with_response(self, y: Array) -> Design:
+        return replace(self, y=y)
 
 
 def read_offset(spec: Spec, frame: Frame) -> Array | None:

@@ -17,7 +17,7 @@ from lmmbridge.design.scope import Scope, as_numbers, as_vector
 from lmmbridge.design.table import Table
 from lmmbridge.design.values import Factor, Matrix, Value, missing
 from lmmbridge.errors import DataError
-from lmmbridge.spec import Source, Spec, sources
+from lmmbridge.spec import Source, Spec, describe, sources
 from lmmbridge.spec.terms import expand
 from lmmbridge.syntax import Expr, Name, deparse, names_in
 
@@ -59,6 +59,23 @@ class Frame:
         if key not in self._groups:
             self._groups[key] = group_by([self.vector(expr) for expr in key], self.n)
         return self._groups[key]
+
+    def complete_groups(self, by: Source | Sequence[Source]) -> Groups:
+        """By variables from outside the model, which may have missing values."""
+        for source in sources(by):
+            if absent := int(missing(self.vector(source)).sum()):
+                raise DataError(f"{describe(source)} is missing in {absent} of the rows used.")
+        return self.groups(by)
+
+    def spread(self, values: Array) -> Array:
+        """Values on the rows used, as a column of the whole table."""
+        column = np.full(len(self.scope.table), np.nan)
+        column[slice(None) if self.rows is None else self.rows] = values
+        return column
+
+    @property
+    def used(self) -> Array:
+        return self.spread(np.ones(self.n)) == 1
 
 
 def new_frame(table: Table, memory: dict[Expr, Any]) -> Frame:

@@ -93,14 +93,15 @@ class Coding:
         columns = np.empty((self.width, frame.n))
         columns[: (at := int(self.terms.intercept))] = 1
         for term, kinds in zip(self.terms.terms, self.kinds):
-            block = self._columns(frame, term[0], kinds[0])
+            block = self.columns(frame, term[0], kinds[0])
             for i, kind in zip(term[1:], kinds[1:]):
-                block = (self._columns(frame, i, kind)[:, None] * block).reshape(-1, frame.n)
+                block = (self.columns(frame, i, kind)[:, None] * block).reshape(-1, frame.n)
             columns[at : at + len(block)] = block
             at += len(block)
         return columns.T
 
-    def _columns(self, frame: Frame, i: int, kind: str | None) -> Array:
+    def columns(self, frame: Frame, i: int, kind: str | None) -> Array:
+        """One variable's, as (k, n)."""
         expr = self.terms.variables[i]
         value = frame[expr]
         if kind is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class Table:
     def __init__(self, data: Any) -> None:
         if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
             self._frame: Any = data.clone()
-            self.index = pd.RangeIndex(len(data))
+            self.index: pd.Index = pd.RangeIndex(len(data))
         elif isinstance(data, pd.DataFrame):
             self._frame = data.copy(deep=False)
             self.index = data.index
@@ -49,6 +50,24 @@ class Table:
                 raise DataError(f"The data have {column.shape[1]} columns named {name!r}. Rename or drop the others.")
             self.read[name] = from_pandas(column if isinstance(column, pd.Series) else _from_polars(column), name)
         return self.read[name]
+
+    @property
+    def given(self) -> set[str]:
+        """The columns that came as arrays, apart from the frame."""
+        return set(self._keys) - set(map(str, self._frame.columns))
+
+    @property
+    def complete(self) -> Array:
+        """The rows with a value in every column."""
+        if isinstance(self._frame, pd.DataFrame):
+            return self._frame.notna().all(axis=1).to_numpy()
+        return ~np.any([column.is_null().to_numpy() for column in self._frame.get_columns()], axis=0)
+
+    def extended(self, columns: dict[str, Value]) -> Table:
+        """A table with these columns too, or in the place of those of their names."""
+        table = copy(self)
+        table._keys, table.read = self._keys | {name: name for name in columns}, self.read | columns
+        return table
 
     def source(self, role: str, value: Any) -> Source | None:
         """A column's name or an R expression as it is; an array becomes a column, named for its role."""

@@ -10,6 +10,7 @@ from typing import Protocol, cast
 import numpy as np
 
 from lmmbridge.design import Design
+from lmmbridge.design.columns import columns
 from lmmbridge.engines.judge import Judge, with_separation
 from lmmbridge.engines.options import Options
 from lmmbridge.errors import DataError, EngineError, ModelError, UnsupportedModel, choices
@@ -26,6 +27,9 @@ class Engine(Protocol):
     def attempts(self, design: Design, options: Options) -> Iterator[Estimates | EngineError]:
         """One fit after another, each with a further remedy, for as long as they are asked for."""
 
+    def script(self, design: Design, path: str) -> list[str]:
+        """The lines of a program that reads the data from a CSV file and fits the model."""
+
 
 def _engine(name: str) -> Engine:
     if not isinstance(name, str) or name not in ENGINES:
@@ -33,9 +37,13 @@ def _engine(name: str) -> Engine:
     return cast(Engine, import_module(f"lmmbridge.engines.{ENGINES[name]}"))
 
 
+def refusal(design: Design, name: str) -> str | None:
+    return _engine(name).refusal(design)
+
+
 def check_support(design: Design, name: str) -> None:
-    if reason := _engine(name).refusal(design):
-        able = [other for other in ENGINES if not _engine(other).refusal(design)]
+    if reason := refusal(design, name):
+        able = [other for other in ENGINES if not refusal(design, other)]
         raise UnsupportedModel(f"{name} {reason}. Use engine={' or '.join(map(repr, able))}.")
 
 
@@ -65,3 +73,13 @@ def estimate(design: Design, name: str, options: Options) -> Estimates:
         if isinstance(error, EngineError):
             raise
         raise EngineError(f"{name} met a singular matrix: {error}. Simplify the model.") from error
+
+
+def script(design: Design, name: str, path: str) -> str:
+    check_support(design, name)
+    if given := [column for column in columns(design) if column in design.frame.scope.table.given]:
+        raise UnsupportedModel(
+            f"A script reads only the data's columns, and {given[0]} was given apart. Make it a column."
+        )
+    header = "# The data are a CSV file with empty cells for missing values, as from frame.to_csv(path, index=False)."
+    return "\n".join([header, *_engine(name).script(design, path), ""])

@@ -49,7 +49,7 @@ class Judge:
 
     @cached_property
     def _own(self) -> Optimum[Any]:
-        return search.fit_gaussian(self.design) if self.design.spec.kind == "gaussian" else search.fit_glmm(self.design)
+        return search.fit(self.design)
 
     def _against(self, estimates: Estimates, point: Any, best: Optimum[Any] | None, allowed: float) -> Estimates:
         shortfall = max(point.deviance - best.point.deviance, 0) / 2 if best else np.inf

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -12,7 +14,15 @@ import pandas as pd
 from lmmbridge.arrays import Array
 from lmmbridge.design import Design
 from lmmbridge.estimates import Estimates, Parameters
-from lmmbridge.spec import Diagonal, VarFixed, VarIdent
+from lmmbridge.inference.identifiability import Identifiability, identifiability
+from lmmbridge.inference.parameters import stratum_name
+from lmmbridge.numerics.gaussian import GaussianObjective
+from lmmbridge.numerics.laplace import LaplaceObjective
+from lmmbridge.numerics.optimiser import minimise
+from lmmbridge.numerics.search import found
+from lmmbridge.numerics.uncertainty import Uncertainty, expected, observed
+from lmmbridge.reference.structures import residual_sd
+from lmmbridge.spec import Diagonal, NegativeBinomial, VarFixed, VarIdent
 
 
 def covariance_rows(design: Design, parameters: Parameters) -> Iterator[tuple[str, Any, Any, float, float]]:
@@ -34,6 +44,36 @@ class Result:
 
     def __init__(self, design: Design, estimates: Estimates) -> None:
         self.design, self.spec, self.estimates = design, design.spec, estimates
+        # Follow-ups that were asked for, by their options.
+        self.memo: dict[Any, Any] = {}
+
+    @cached_property
+    def point(self) -> Any:
+        """The likelihood with its derivatives, at the maximum that the estimates stand for."""
+        design, estimates = self.design, self.estimates
+        with np.errstate(all="ignore"):
+            if self.spec.kind == "gaussian":
+                objective: Any = GaussianObjective(design, self.mean if design.variance else None)
+                state = objective.state(estimates.parameters)
+            else:
+                objective = LaplaceObjective(design)
+                state = objective.state(estimates.coef, estimates.parameters)
+            # Another engine stops just short of the boundary, where derivatives would count a zero variance as free.
+            polish = self.converged and self.engine != "native"
+            return found(minimise(objective, [state], rescale=False)).point if polish else objective.at(state)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        return observed(self.point)
+
+    @cached_property
+    def expected_uncertainty(self) -> Uncertainty:
+        """From the expected information, as in pbkrtest; with a residual structure from the observed, as in mmrm."""
+        return self.uncertainty if self.point.objective.residual.varies else expected(self.point)
+
+    @cached_property
+    def identifiability(self) -> Identifiability:
+        return identifiability(self.design)
 
     def _by_coefficient(self, values: Array, name: str) -> pd.Series:
         return pd.Series(values, self.design.name_index, name=name, copy=True)
@@ -106,7 +146,27 @@ class Result:
 
     @property
     def parameters(self) -> Parameters:
-        return self.estimates.parameters
+        """With nan for those that are not identified, so that no arbitrary split passes for an estimate."""
+        known, check = self.estimates.parameters, self.identifiability
+        if check.identified:
+            return known
+        hidden = dict.fromkeys(check.trade_off, np.nan)
+        names = [[stratum_name(self.design, i, k) for k in range(len(v))] for i, v in enumerate(known.variance)]
+        return replace(
+            known,
+            sigma=hidden.get("sigma", known.sigma),
+            covariances=tuple(G * np.nan if t in check.terms else G for t, G in enumerate(known.covariances)),
+            variance=tuple(np.array(list(map(hidden.get, *pair))) for pair in zip(names, known.variance)),
+            correlation=np.array([hidden.get(*item) for item in correlation_items(self.design, known)]),
+        )
+
+    @property
+    def identified_ranef(self) -> tuple[Array, ...]:
+        check = self.identifiability
+        # A variance that the fixed effects absorb has BLUPs of zero, whatever it is.
+        return tuple(
+            b * np.nan if t in check.terms and not check.confounded else b for t, b in enumerate(self.estimates.ranef)
+        )
 
     @property
     def sigma(self) -> float:
@@ -116,7 +176,7 @@ class Result:
     @property
     def theta(self) -> float | None:
         """The negative binomial's θ."""
-        return self.parameters.theta
+        return self.estimates.parameters.theta
 
     @property
     def scale(self) -> float | None:
@@ -125,16 +185,38 @@ class Result:
 
     @property
     def mean(self) -> Array:
-        """`fitted` as an array."""
         return self.spec.family.mean(self.design.linear_predictor(self.estimates.coef, self.estimates.ranef))
 
     @property
+    def identified_mean(self) -> Array:
+        """Where random effects trade off with the residuals, the fitted values are arbitrary too."""
+        return self.mean * (np.nan if self.identifiability.terms and self.identifiability.residual else 1)
+
+    @property
     def fitted(self) -> pd.Series:
-        return pd.Series(self.mean, self.design.frame.index, name="fitted")
+        return pd.Series(self.identified_mean, self.design.frame.index, name="fitted")
 
     @property
     def residuals(self) -> pd.Series:
-        return pd.Series(self.design.y - self.mean, self.design.frame.index, name="residual")
+        return pd.Series(self.design.y - self.identified_mean, self.design.frame.index, name="residual")
+
+    @property
+    def pearson_residuals(self) -> pd.Series:
+        """Over each row's own SD. As in geepack, a GEE's leave its scale out."""
+        design, family = self.design, self.spec.family
+        if self.spec.kind == "gaussian":
+            return self.residuals / residual_sd(design, self.estimates.parameters, self.mean)
+        family = family if self.theta is None else NegativeBinomial(family.link, self.theta)
+        return self.residuals / np.sqrt(family.variance(self.mean) / design.prior_weights)
+
+    @property
+    def normalised_residuals(self) -> pd.Series:
+        """Pearson residuals, freed of the residual correlation by its Cholesky factor along time."""
+        if not self.spec.correlation:
+            return self.pearson_residuals
+        precision, residual = self.point.precision, self.point.objective.residual
+        whitened = residual.unsorted(precision.whiten(residual.sorted(self.residuals.to_numpy()[None])))[0]
+        return pd.Series(whitened / np.sqrt(self.point.scale), self.design.frame.index, name="residual")
 
     @property
     def varcorr(self) -> pd.DataFrame:
@@ -152,7 +234,7 @@ class Result:
 
     @property
     def ranef(self) -> dict[str, pd.DataFrame]:
-        return self.by_group(self.estimates.ranef)
+        return self.by_group(self.identified_ranef)
 
     @property
     def residual_sd(self) -> pd.DataFrame:
@@ -190,7 +272,7 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """The engine's words verbatim, and lmmbridge's own."""
-        return list(self.estimates.warnings)
+        return [*self.estimates.warnings, *[str(self.identifiability)] * (not self.identifiability.identified)]
 
     @property
     def notes(self) -> list[str]:
@@ -214,11 +296,9 @@ class Result:
 
 
 def variance_items(design: Design, parameters: Parameters) -> Iterator[tuple[str, float]]:
-    for strata, values in zip(design.variance, parameters.variance):
+    for i, (strata, values) in enumerate(zip(design.variance, parameters.variance)):
         if not isinstance(strata.function, VarFixed):
-            of = f" of {strata.function}" if len(design.variance) > 1 else ""
-            for label, value in zip(strata.labels, values):
-                yield f"{strata.function.parameter}{f'[{label}]' if label else ''}{of}", float(value)
+            yield from ((stratum_name(design, i, k), float(value)) for k, value in enumerate(values))
 
 
 def correlation_items(design: Design, parameters: Parameters) -> Iterator[tuple[str, float]]:

@@ -46,6 +46,12 @@ class FreeCovariance:
         assert isinstance(chart, Cone)
         return chart.directions
 
+    def spanning(self, state: Array) -> Array:
+        """Directions that span every entry, on the boundary too. Each is a large step."""
+        values, vectors = eigen(state)
+        first, second = ((vectors * np.sqrt(values + self.noise)).T[side] for side in np.triu_indices(self.q))
+        return first[:, :, None] * second[:, None, :] + second[:, :, None] * first[:, None, :]
+
     def rescaled(self, state: Array, expected: Array, observed: Array) -> Array:
         """Stretch G by the ratio of the effects' observed spread to the spread that G leads one to expect."""
         values, vectors = eigen(state)
@@ -113,6 +119,9 @@ class PatternedCovariance:
     def directions(self, chart: Chart) -> Array:
         assert isinstance(chart, Box)
         return self._jacobian(chart.x)
+
+    def spanning(self, state: Array) -> Array:
+        return self._jacobian(state) * self.chart(state, state).radius[:, None, None]
 
     def rescaled(self, state: Array, expected: Array, observed: Array) -> Array:
         if not self.linear:

@@ -105,6 +105,16 @@ class RandomSide:
             (np.multiply if stack.q == 1 else np.matmul)(matrix, stack.view(effects), out=stack.view(result))
         return result
 
+    def within_terms(self, matrices: Sequence[Array], effects: Array) -> Array:
+        """One vector of effects for each of each term's matrices: its product with that term's effects."""
+        result, at = np.zeros((sum(map(len, matrices)), self.size)), 0
+        for place, own in zip(self.places, matrices):
+            stack = self.stacks[place.stack]
+            target = stack.view(result)[at : at + len(own), place.rows]
+            np.matmul(own, stack.view(effects[None])[0, place.rows], out=target)
+            at += len(own)
+        return result
+
     def by_term(self, matrices: Sequence[Array]) -> list[Array]:
         return [matrices[place.stack][place.rows, place.rows] for place in self.places]
 
@@ -178,13 +188,10 @@ class System:
 
     def shifts(self, directions: Sequence[Array], spherical: Array) -> Array:
         """Λ⁻¹·dG·Λ'⁻¹·spherical for each direction dG of each term."""
-        result, at = np.zeros((sum(map(len, directions)), self.side.size)), 0
-        for place, inverse, changes in zip(self.side.places, self.side.by_term(self.inverse_roots), directions):
-            stack = self.side.stacks[place.stack]
-            target = stack.view(result)[at : at + len(changes), place.rows]
-            np.matmul(inverse @ changes @ inverse.T, stack.view(spherical[None])[0, place.rows], out=target)
-            at += len(changes)
-        return result
+        inverses = self.side.by_term(self.inverse_roots)
+        return self.side.within_terms(
+            [inverse @ dG @ inverse.T for inverse, dG in zip(inverses, directions)], spherical
+        )
 
     @cached_property
     def posterior(self) -> list[Array]:

@@ -81,10 +81,12 @@ class GaussianObjective:
 
 
 class GaussianPoint:
-    def __init__(self, objective: GaussianObjective, state: State, moments: Moments) -> None:
+    def __init__(
+        self, objective: GaussianObjective, state: State, moments: Moments, matrices: list[Array] | None = None
+    ) -> None:
         self.objective, self.state, self.moments, p = objective, state, moments, objective.p
         self.precision, side = moments.precision, objective.random
-        self.matrices = [model.matrix(part) for model, part in zip(objective.covariances, state)]
+        self.matrices = matrices or [model.matrix(part) for model, part in zip(objective.covariances, state)]
         self.system = System(side, moments.ZZ, side.roots(self.matrices))
         gathered = self.system.spherical(moments.ZW)
         # The spherical effects that each column of W would have, were it the response.
@@ -124,7 +126,7 @@ class GaussianPoint:
         return np.asarray(self.contrast @ self.modes)
 
     @cached_property
-    def _spreads(self) -> tuple[list[Array], list[Array]]:
+    def spreads(self) -> tuple[list[Array], list[Array]]:
         """The two parts of the derivative in each G: the effects' expected spread, and their observed one."""
         system, mixed = self.system, self._mixer @ self.modes
         expected = [a - b for a, b in zip(system.traces, system.moments(mixed[:-1], mixed[:-1]))]
@@ -133,7 +135,7 @@ class GaussianPoint:
     @cached_property
     def slopes(self) -> list[Array]:
         objective = self.objective
-        slopes = [model.slope(x, a - b) for model, x, a, b in zip(objective.covariances, self.state, *self._spreads)]
+        slopes = [model.slope(x, a - b) for model, x, a, b in zip(objective.covariances, self.state, *self.spreads)]
         if not objective.residual.varies:
             return [*slopes, np.empty(0)]
         weights = self.precision.products(self._mixer @ self.left_over) + self.system.leverages()
@@ -141,7 +143,7 @@ class GaussianPoint:
 
     def rescaled(self) -> State:
         models = self.objective.covariances
-        return (*(model.rescaled(*at) for model, *at in zip(models, self.state, *self._spreads)), self.state[-1])
+        return (*(model.rescaled(*at) for model, *at in zip(models, self.state, *self.spreads)), self.state[-1])
 
     def changes(self, charts: Sequence[Chart], contrast: Array) -> tuple[Array, Array]:
         """With w = dV·V⁻¹·W·contrast for each parameter: w'V⁻¹w and w'V⁻¹W."""
@@ -174,6 +176,11 @@ class GaussianPoint:
     def vcov(self) -> Array:
         root = self.whitener[:-1, :-1] @ self.objective.basis.T
         return np.asarray(self.scale * root.T @ root)
+
+    @property
+    def fixed_modes(self) -> Array:
+        """The spherical effects that each of the design's columns would have, were it the response."""
+        return self.objective.design.root.T @ self.modes[:-1]
 
     @property
     def ranef(self) -> tuple[Array, ...]:

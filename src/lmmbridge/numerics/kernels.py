@@ -86,6 +86,16 @@ class ChainFactor:
         kinds = self.chain.kinds
         return np.asarray(lapack.dpttrs(np.append(self.inflation[kinds], 1), -self.rho[kinds], columns.T)[0].T)
 
+    def whiten(self, columns: Array) -> Array:
+        kinds = self.chain.kinds
+        innovations = (columns[:, 1:] - self.rho[kinds] * columns[:, :-1]) * np.sqrt(self.inflation)[kinds]
+        return np.hstack([columns[:, :1], innovations])
+
+    def colour(self, columns: Array) -> Array:
+        kinds = self.chain.kinds
+        bands = np.array([np.ones(self.chain.n), np.append(-self.rho[kinds], 0)])
+        return lapack.dtbtrs(bands, (columns / np.sqrt(np.append(1, self.inflation[kinds]))).T, uplo="L")[0].T
+
     @cached_property
     def _rates(self) -> tuple[Array, Array]:
         return 2 * self.rho * self.inflation**2, -(1 + self.rho**2) * self.inflation**2
@@ -219,6 +229,12 @@ class BlocksFactor:
 
     def multiply(self, columns: Array) -> Array:
         return self._times(self.matrices, columns)
+
+    def whiten(self, columns: Array) -> Array:
+        return self._times([np.linalg.inv(np.linalg.cholesky(C)).transpose(0, 2, 1) for C in self.matrices], columns)
+
+    def colour(self, columns: Array) -> Array:
+        return self._times([np.linalg.cholesky(C).transpose(0, 2, 1) for C in self.matrices], columns)
 
     def slope(self, weights: Array) -> Array:
         slope = np.zeros(len(self.blocks.apart) + 1)

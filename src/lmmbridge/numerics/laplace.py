@@ -96,15 +96,18 @@ class LaplaceObjective:
     def at(self, state: State, near: LaplacePoint | None = None) -> LaplacePoint:
         return (LaplacePoint if self.design.spec.nagq == 1 else QuadraturePoint)(self, state, near)
 
-    def state(self, coef: Array, parameters: Parameters) -> State:
+    def state(self, coef: Array | None, parameters: Parameters) -> State:
         terms = zip(self.covariances, self.design.random, parameters.covariances)
         covariances = [model.state(effects.whiten(G) / self.scale) for model, effects, G in terms]
         theta = np.log([min(parameters.theta or 1, MAX_THETA)])[: self.constant is None]
-        return self.design.root @ coef / np.sqrt(self.n), *covariances, theta
+        return self.parts[0].first if coef is None else self.design.root @ coef / np.sqrt(self.n), *covariances, theta
 
 
 class LaplacePoint:
     floor = 1e-40
+    # The roots are in the units of η, so no scale multiplies them.
+    scale = 1.0
+    mode: Mode
 
     def __init__(self, objective: LaplaceObjective, state: State, near: LaplacePoint | None) -> None:
         self.objective, self.state, design = objective, state, objective.design
@@ -235,7 +238,11 @@ class LaplacePoint:
     def conditional_vcov(self) -> Array:
         """The covariance of β if the variance parameters were known: lme4's RX."""
         basis = self.objective.regression.basis
-        return np.asarray(basis @ np.linalg.solve(self._fixed_information[0], basis.T))
+        return basis @ np.linalg.solve(self._fixed_information[0], basis.T)
+
+    @property
+    def fixed_modes(self) -> Array:
+        return self.objective.design.root.T @ self._fixed_information[1] / np.sqrt(self.objective.n)
 
     @property
     def ranef(self) -> tuple[Array, ...]:

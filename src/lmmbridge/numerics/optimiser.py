@@ -6,7 +6,7 @@ Where that is slow to converge, it comes from differences of the gradient.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar
@@ -17,6 +17,8 @@ from lmmbridge.arrays import Array
 from lmmbridge.numerics.charts import Chart
 
 MAX_ITERATIONS = 300
+# For differences of the gradient, in units of a large step.
+STEP = 1e-6
 State = tuple[Array, ...]
 
 
@@ -24,7 +26,9 @@ class Point(Protocol):
     """The objective at one state. Derivatives are computed when they are first asked for."""
 
     state: State
-    deviance: float
+
+    @property
+    def deviance(self) -> float: ...
 
     @property
     def slopes(self) -> Sequence[Array]: ...
@@ -70,7 +74,7 @@ class Atlas:
 
     def pull(self, slopes: Sequence[Array], step: Array | None = None) -> Array:
         steps = [None] * len(self.charts) if step is None else self._split(step)
-        return np.concatenate([c.pull(*at) for c, *at in zip(self.charts, slopes, steps)]) * self.radius
+        return np.concatenate([c.pull(slope, part) for c, slope, part in zip(self.charts, slopes, steps)]) * self.radius
 
     def locate(self, state: State) -> Array:
         return np.concatenate([chart.locate(part) for chart, part in zip(self.charts, state)]) / self.radius
@@ -103,19 +107,23 @@ def attempt(objective: Objective[P], state: State, near: P | None = None) -> P |
     return point if np.isfinite(point.deviance) else None
 
 
-def hessian(objective: Objective[P], point: P, atlas: Atlas, h: float = 1e-6, central: bool = False) -> Array:
-    """Second derivatives in the atlas, from differences of the exact gradient."""
-    rows = []
+def neighbours(objective: Objective[P], point: P, atlas: Atlas) -> Iterator[tuple[Array, P]]:
+    """A short step along each coordinate, and the point there. The step is zero where there is no room."""
     for unit, lower, upper in zip(np.eye(len(atlas.radius)), atlas.lower, atlas.upper):
-        found = [(0.0, atlas.gradient)]
-        for size in (h, -h):
-            if lower <= size <= upper and (central or len(found) == 1):
-                moved = attempt(objective, atlas.move(size * unit), point)
-                found += [(size, atlas.pull(moved.slopes, size * unit))] if moved else []
-        (first, there), (last, here) = ([(1.0, atlas.gradient), *found])[-2:]
-        rows.append((there - here) / (first - last))
+        steps = (size * unit for size in (STEP, -STEP) if lower <= size <= upper)
+        tries = ((step, moved) for step in steps if (moved := attempt(objective, atlas.move(step), point)))
+        yield next(tries, (0 * unit, point))
+
+
+def hessian_from(atlas: Atlas, nearby: Iterable[tuple[Array, Point]]) -> Array:
+    """Second derivatives in the atlas, from differences of the exact gradient."""
+    rows = [(atlas.pull(moved.slopes, step) - atlas.gradient) / (step.sum() or 1) for step, moved in nearby]
     matrix = np.reshape(rows, (len(rows), len(rows)))
-    return np.array(matrix + matrix.T) / 2
+    return (matrix + matrix.T) / 2
+
+
+def hessian(objective: Objective[P], point: P, atlas: Atlas) -> Array:
+    return hessian_from(atlas, neighbours(objective, point, atlas))
 
 
 def _corrected(information: Array, atlas: Atlas, trail: Sequence[tuple[State, Sequence[Array]]]) -> Array:
@@ -145,12 +153,13 @@ def _newton_step(atlas: Atlas, curvature: Array, reach: float) -> tuple[Array, f
     root, target = sizes[:, None] * vectors.T * scale, -(vectors.T @ (gradient / scale)) / sizes
     found = vectors @ (target / sizes) / scale
     if (found < lower).any() or (found > upper).any():
-        found = _within(root, target, lower, upper)
+        found = within(root, target, lower, upper)
     step[free] = found
     return step, float(-gradient @ found - np.square(root @ found).sum() / 2)
 
 
-def _within(root: Array, target: Array, lower: Array, upper: Array) -> Array:
+def within(root: Array, target: Array, lower: Array, upper: Array) -> Array:
+    """Least squares between limits."""
     from scipy.optimize import lsq_linear
 
     found = lsq_linear(root, target, (lower, upper), method="bvls", tol=1e-14).x
@@ -224,10 +233,10 @@ def _advance(
 
 def minimise(objective: Objective[P], starts: Iterable[State], rescale: bool = True) -> Optimum[P] | None:
     """The best of the minima that the starts lead to."""
-    best = None
+    best: Optimum[P] | None = None
     for state in starts:
         with np.errstate(all="ignore"):
-            if point := attempt(objective, state, best and best.point):
+            if point := attempt(objective, state, best.point if best else None):
                 best = better(best, descend(objective, _rescale(objective, point) if rescale else point))
     return best
 

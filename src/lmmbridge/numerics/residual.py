@@ -18,7 +18,7 @@ MAX_STRATA_CELLS = 500_000_000
 
 
 class CorrelationModel:
-    """The structure's free parameters. Distances are in units of a typical one, so that their own units play no part."""
+    """The structure's free parameters. Distances are in units of a typical one, so their own units play no part."""
 
     def __init__(self, visits: Visits, apart: Array) -> None:
         self.structure, self.m, self.free = visits.structure, max(visits.m, 2), ~visits.held
@@ -62,7 +62,7 @@ class Residual:
 
     def __init__(self, design: Design, fitted: Array | None, own_scale: bool) -> None:
         self.design, self.fitted, self.own_scale = design, fitted, own_scale
-        self.kernel: Kernel | None = design.visits and kernel_for(design.visits)
+        self.kernel: Kernel | None = kernel_for(design.visits) if design.visits else None
         self.correlation = CorrelationModel(design.visits, self.kernel.apart) if self.kernel and design.visits else None
         self.order = self.kernel.order if self.kernel else None
         base, loadings = self._log_linear()
@@ -79,6 +79,9 @@ class Residual:
 
     def sorted(self, columns: Array) -> Array:
         return columns if self.order is None else columns.take(self.order, axis=-1)
+
+    def unsorted(self, columns: Array) -> Array:
+        return columns if self.order is None else columns.take(np.argsort(self.order), axis=-1)
 
     def _log_linear(self) -> tuple[Array | None, Array]:
         design = self.design
@@ -177,6 +180,19 @@ class Precision:
             return self._scaled(self.factor.solve(self._scaled(columns)))
         return columns if self.values is None else columns * self.values
 
+    def undo(self, columns: Array) -> Array:
+        """R·columns."""
+        sd = 1.0 if self.scaling is None else 1 / self.scaling
+        return sd * (self.factor.multiply(columns * sd) if self.factor else columns * sd)
+
+    def whiten(self, columns: Array) -> Array:
+        """L⁻¹·columns, where R = LL' and L is triangular along time."""
+        return self.factor.whiten(self._scaled(columns)) if self.factor else self._scaled(columns)
+
+    def colour(self, columns: Array) -> Array:
+        """L·columns."""
+        return (self.factor.colour(columns) if self.factor else columns) / (1 if self.scaling is None else self.scaling)
+
     def products(self, columns: Array) -> Array:
         return self.kernel.products(columns) if self.kernel else np.einsum("kn,kn->n", columns, columns)
 
@@ -190,7 +206,7 @@ class Precision:
         slopes = [np.empty(0)]
         if self.residual.k and self.values is not None:
             share, n = self.values * weights, self.residual.design.n
-            share = sum(np.bincount(rows, share, n) for rows in self.kernel.pairs) if self.kernel else 2 * share
+            share = np.add(*(np.bincount(rows, share, n) for rows in self.kernel.pairs)) if self.kernel else 2 * share
             slopes.append(self.residual.loadings @ (2 - share))
         if self.factor and len(self._jacobian):
             scaled = weights if self._pair_scaling is None else weights * self._pair_scaling

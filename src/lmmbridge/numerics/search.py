@@ -124,3 +124,17 @@ def glmm_vcov(point: LaplacePoint) -> Array | None:
         return None
     basis = objective.regression.basis * atlas.radius[:p]
     return np.asarray(2 * basis @ np.linalg.solve(fixed, basis.T))
+
+
+def fit(design: Design) -> Optimum[Any]:
+    return fit_gaussian(design) if design.spec.kind == "gaussian" else fit_glmm(design)
+
+
+def nearest(design: Design, coef: Array | None, parameters: Parameters) -> Optimum[Any] | None:
+    """The maximum nearest to given values. A fixed point of the fitted values has to be found afresh."""
+    if design.spec.kind == "gaussian":
+        iterated = any(strata.covariate is None for strata in design.variance)
+        return None if iterated else polish(GaussianObjective(design), parameters)
+    with np.errstate(all="ignore"):
+        objective = LaplaceObjective(design)
+        return minimise(objective, [objective.state(coef, parameters)], rescale=False)

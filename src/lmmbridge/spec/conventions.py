@@ -10,6 +10,10 @@ class Conventions:
     inflates_ml_errors: bool = False
     # Whose AIC and BIC.
     criteria: Literal["lme4", "nlme", "mmrm"] = "lme4"
+    # The default degrees of freedom of a Gaussian model.
+    ddf: Literal["satterthwaite", "containment", "asymptotic"] = "satterthwaite"
+    # Whether, in a/b, types II and III test a at b's first level as lmerTest does, and not over all of b as SAS does.
+    tests_first_cell: bool = False
     # Whose moment estimators in a GEE.
     moments: Literal["geepack", "statsmodels"] = "geepack"
     # Whether a GEE with few clusters gets corrected tests and intervals.
@@ -20,9 +24,9 @@ class Conventions:
 
 CONVENTIONS = {
     "default": Conventions(corrects_few_clusters=True),
-    "lme4": Conventions(),
-    "nlme": Conventions(inflates_ml_errors=True, criteria="nlme", drops_rows_first=True),
+    "lme4": Conventions(tests_first_cell=True),
+    "nlme": Conventions(inflates_ml_errors=True, criteria="nlme", ddf="containment", drops_rows_first=True),
     "geepack": Conventions(),
     "mmrm": Conventions(criteria="mmrm"),
-    "statsmodels": Conventions(moments="statsmodels"),
+    "statsmodels": Conventions(ddf="asymptotic", moments="statsmodels"),
 }

@@ -1,7 +1,7 @@
 """The whole model, and the checks that need no data."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -12,9 +12,9 @@ from lmmbridge.spec.families import Family, Gamma, Gaussian, NegativeBinomial, r
 from lmmbridge.spec.formula import as_source, split
 from lmmbridge.spec.gee import GEE
 from lmmbridge.spec.random_terms import RandomTerm, from_nlme
-from lmmbridge.spec.terms import Source, Terms, expand, sources
+from lmmbridge.spec.terms import Source, Terms, expand, sources, spelt_out
 from lmmbridge.spec.variances import VarComb, VarianceFunction
-from lmmbridge.syntax import Expr, deparse, names_in, parse
+from lmmbridge.syntax import Call, Expr, call, deparse, names_in, parse
 
 CONTRASTS = ("treatment", "sum", "helmert", "poly", "SAS")
 MAX_QUADRATURE_POINTS = 100
@@ -41,6 +41,8 @@ class Spec:
     contrasts: tuple[tuple[str, str], ...]
     held: tuple[Held, ...]
     conventions: str
+    # The arguments that gave parts of the model outside its formula.
+    beside_formula: Mapping[str, Any] = field(compare=False)
 
     @property
     def kind(self) -> Literal["gaussian", "glmm", "gee"]:
@@ -129,7 +131,7 @@ def build_spec(
         raise ModelError("A model has one residual correlation structure.")
     family = read_family(family, link)
     spec = Spec(
-        formula=deparse(tree),
+        formula=deparse(call("~", response, spelt_out(tree.args[1], dot)) if dot and isinstance(tree, Call) else tree),
         response=response,
         fixed=expand(rhs, dot),
         random=terms,
@@ -145,6 +147,7 @@ def build_spec(
         contrasts=_read_contrasts(contrasts),
         held=(),
         conventions=conventions,
+        beside_formula={"random": random, "variance": VarComb(variance or ()), "correlation": correlation},
     )
     if problem := _conflict(spec):
         raise ModelError(problem)

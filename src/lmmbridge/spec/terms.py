@@ -22,7 +22,7 @@ def sources(value: Source | Sequence[Source] | None) -> tuple[Source, ...]:
     for source in several:
         if not isinstance(source, Source):
             raise ModelError(f"Expected a column's name or an R expression as text, not a {type(source).__name__}.")
-    return several  # type: ignore[return-value]
+    return several
 
 
 def describe(source: Source) -> str:
@@ -107,16 +107,16 @@ class _Expansion:
         return products if operator == ":" else _unique([*left, *right, *products])
 
 
-def _spelt_out(expr: Expr, dot: tuple[str, ...]) -> Expr:
+def spelt_out(expr: Expr, dot: tuple[str, ...]) -> Expr:
     if is_call(expr, "(", "+", "-", "^", ":", "*", "/", "%in%"):
-        return replace(expr, args=tuple(_spelt_out(arg, dot) for arg in expr.args))
+        return replace(expr, args=tuple(spelt_out(arg, dot) for arg in expr.args))
     return call("(", call("+", *map(Name, dot))) if dot and expr == Name(".") else expr
 
 
 @lru_cache(maxsize=256)
 def expand(rhs: Expr, dot: tuple[str, ...] = ()) -> Terms:
     """Expand a right-hand side; `dot` lists the columns that '.' stands for."""
-    expansion, rhs = _Expansion(), _spelt_out(rhs, dot)
+    expansion, rhs = _Expansion(), spelt_out(rhs, dot)
     terms = sorted(expansion.terms(rhs), key=len)
     variables = list(expansion.variables)
     offsets = {i: v for i, v in enumerate(variables) if is_call(v, "offset")}

@@ -10,11 +10,13 @@ import numpy as np
 from lmmbridge.design import Design
 from lmmbridge.engines.judge import DISTANCE, NOT_DEFINITE
 from lmmbridge.engines.options import Options
+from lmmbridge.engines.scripts import python_reading
 from lmmbridge.estimates import Estimates, Parameters
 from lmmbridge.numerics import search
 from lmmbridge.numerics.gee import Equations
 from lmmbridge.numerics.laplace import MAX_THETA
 from lmmbridge.numerics.optimiser import Optimum
+from lmmbridge.spec.statement import arguments, model_call
 
 
 def refusal(design: Design) -> str | None:
@@ -78,3 +80,16 @@ def _gee(design: Design) -> Estimates:
         converged=not warnings,
         warnings=tuple(warnings),
     )
+
+
+def script(design: Design, path: str) -> list[str]:
+    fit = model_call(arguments(design.spec), "data", ".fit()", len("fit = "))
+    return [
+        "import pandas as pd",
+        "",
+        "import lmmbridge as lb",
+        "",
+        *python_reading(design, path),
+        f"fit = {fit}",
+        "print(fit.summary())",
+    ]

@@ -11,8 +11,10 @@ from lmmbridge.design import Design, Visits
 from lmmbridge.engines.conditioning import Conditioning
 from lmmbridge.engines.options import PATIENCE, Options
 from lmmbridge.engines.r.bridge import Request, run
+from lmmbridge.engines.r.script import Script, literal, vector
 from lmmbridge.errors import EngineError
 from lmmbridge.estimates import Estimates, Parameters
+from lmmbridge.syntax import deparse
 
 LINKS = ("identity", "logit", "probit", "cloglog", "log", "inverse")
 
@@ -98,3 +100,44 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineErr
             }
 
     return run("geepack", design, options, requests(), read)
+
+
+def script(design: Design, path: str) -> list[str]:
+    spec, script = design.spec, Script(design, "geepack", path, True)
+    assert spec.gee
+    kind, options = spec.gee.correlation, Request()
+    cluster = script.column(
+        "cluster_number", f"as.integer(interaction({', '.join(map(script.text, spec.gee.cluster))}, drop = TRUE))"
+    )
+    if spec.gee.time and kind not in ("independence", "exchangeable"):
+        visit = script.visit()
+    else:
+        visit = script.column("visit_number", f"ave({cluster}, {cluster}, FUN = seq_along)")
+    script.lines.append("# geepack starts a new cluster wherever the id changes, and refuses unused levels.")
+    script.lines.append(f"data <- droplevels(data[order(data${cluster}, data${visit}), ])")
+    if kind == "ar1":
+        options["waves"] = f"factor({visit}, 1:max({visit}))"
+    elif kind in ("unstructured", "fixed"):
+        script.lines += [
+            "# Each pair of rows is matched to its pair of visits, since geepack's own matching crashes on a missed visit.",
+            'pairs <- function(visits) if (length(visits) > 1) combn(visits, 2, paste, collapse = ":")',
+            f"pair <- factor(unlist(lapply(split(data${visit}, data${cluster}), pairs)), pairs(1:max(data${visit})))",
+        ]
+        options["zcor"] = (
+            f"{vector(spec.gee.fixed)}[pair]" if kind == "fixed" else "model.matrix(~ 0 + droplevels(pair))"
+        )
+    response = deparse(spec.response)
+    if hasattr(design.frame[spec.response], "levels"):
+        response = script.column("event", f"as.integer(factor({response})) - 1")
+    return script.fit(
+        "geeglm",
+        f"{response} ~ {deparse(spec.fixed.source)}",
+        id=cluster,
+        family=script.family(),
+        corstr=literal("userdefined" if kind == "unstructured" else kind),
+        weights=spec.weights and script.text(spec.weights),
+        offset=spec.offset and script.text(spec.offset),
+        contrasts=script.contrasts(),
+        control="geese.control(epsilon = 1e-9, maxit = 200)",
+        **options,
+    )

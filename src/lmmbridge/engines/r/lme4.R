@@ -7,7 +7,7 @@ fit_lme4 <- function(request) {
     structure <- request$terms[[t]]$structure
     if (structure == "") sprintf("(%s)", bar) else sprintf("%s(%s, hom = %s)", structure, bar, request$terms[[t]]$hom)
   }, "")
-  formula <- reformulate(c(fixed_terms(request), bars), "y", env = asNamespace("lme4"))
+  formula <- reformulate(c(fixed_terms(request), bars), "y", env = new.env(parent = asNamespace("lme4")))
   gaussian <- request$family == "gaussian"
   control <- do.call(if (gaussian) lme4::lmerControl else lme4::glmerControl, request$control)
   fit <- if (gaussian) {

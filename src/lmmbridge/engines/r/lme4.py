@@ -12,11 +12,13 @@ from lmmbridge.design import Design, Effects
 from lmmbridge.engines.conditioning import Conditioning, known_weights, residual_refusal
 from lmmbridge.engines.options import Options
 from lmmbridge.engines.r.bridge import Request, criteria, run
+from lmmbridge.engines.r.script import Script, literal
 from lmmbridge.engines.r.session import versions
 from lmmbridge.errors import EngineError, UnsupportedModel
 from lmmbridge.estimates import Estimates, Parameters
-from lmmbridge.spec import Binomial, Diagonal, NegativeBinomial, Unstructured
+from lmmbridge.spec import Diagonal, NegativeBinomial, Unstructured, VarFixed, sources
 from lmmbridge.spec.random_terms import LME4_STRUCTURES
+from lmmbridge.syntax import Name, deparse
 
 MAX_CROSSED = 6000
 
@@ -69,13 +71,6 @@ def _controls(design: Design, options: Options) -> list[Request]:
     return [exact | _BOBYQA, exact | _NLOPT | {"tolPwrss": 1e-9}, exact | _SIMPLEX | {"nAGQ0initStep": False}]
 
 
-def _saturated(design: Design) -> float:
-    """What glmer leaves out of the log-likelihood under quadrature."""
-    family, weights = design.spec.family, design.prior_weights
-    perfect = design.y.clip(1e-300, 1 - 1e-16 if isinstance(family, Binomial) else None)
-    return float(weights @ family.quasi(design.y, perfect)) + family.constant(design.y, weights)
-
-
 def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineError]:
     spec, conditioning = design.spec, Conditioning.of(design, options)
     pieces = [(t, *piece) for t, effects in enumerate(design.random) for piece in _pieces(effects)]
@@ -120,8 +115,39 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineErr
             vcov,
             parameters,
             conditioning.ranef([np.hstack(parts) for parts in by_term(answer["ranef"])]),
-            loglik + (_saturated(design) if spec.nagq > 1 else 0),
+            loglik + (design.saturated if spec.nagq > 1 else 0),
             reported=reported | criteria(loglik, answer["df"], design.n) | {"singular": bool(answer["singular"][0])},
         )
 
     return run("lme4", design, options, (request | {"control": c} for c in _controls(design, options)), read)
+
+
+def _bar(script: Script, effects: Effects) -> str:
+    covariance, group = effects.term.covariance, effects.term.group
+    plain = all(isinstance(variable, Name) for variable in group)
+    by = ":".join(map(deparse, group)) if plain else script.group(f"group{len(script.lines)}", group)
+    bar = f"{deparse(effects.term.effects.source)} | {by}"
+    if effects.q == 1 or covariance == Unstructured():
+        return f"({bar})"
+    if covariance == Diagonal() and len(effects.term.effects.terms) + effects.term.effects.intercept == effects.q:
+        return f"({bar.replace(' | ' + by, ' || ' + by)})"
+    name = next(name for name, kind in LME4_STRUCTURES.items() if type(kind) is type(covariance))
+    return f"{name}({bar}, hom = {literal(covariance.homogeneous)})"
+
+
+def script(design: Design, path: str) -> list[str]:
+    spec, script = design.spec, Script(design, "lme4", path, design.spec.rules.drops_rows_first)
+    if not all(isinstance(function, VarFixed) for function in spec.variance):
+        raise UnsupportedModel("A script for lme4 takes weights, but no fixed variance function other than varFixed.")
+    weights = [f"({script.text(source)})" for source in sources(spec.weights)] or ["1"] * bool(spec.variance)
+    weights += [f"({script.text(source)})" for function in spec.variance for source in sources(function.covariate)]
+    terms = [deparse(spec.fixed.source), *(_bar(script, effects) for effects in design.random)]
+    options: Request = {"weights": " / ".join(weights), "offset": spec.offset and script.text(spec.offset)}
+    options |= {"subset": script.subset, "contrasts": script.contrasts()}
+    formula = f"{deparse(spec.response)} ~ {' + '.join(terms)}"
+    if spec.kind == "gaussian":
+        return script.fit("lmer", formula, REML=literal(spec.reml), **options)
+    options["control"] = 'glmerControl("bobyqa", calc.derivs = TRUE, tolPwrss = 1e-10)'
+    if spec.family == NegativeBinomial():
+        return script.fit("glmer.nb", formula, **options)
+    return script.fit("glmer", formula, family=script.family(), nAGQ=spec.nagq, **options)

@@ -12,10 +12,12 @@ from lmmbridge.design import Design, Groups, Strata, Visits
 from lmmbridge.engines.conditioning import Conditioning, is_known, known_weights
 from lmmbridge.engines.options import PATIENCE, Options
 from lmmbridge.engines.r.bridge import Request, criteria, run
+from lmmbridge.engines.r.script import Script, literal, named, vector
 from lmmbridge.errors import EngineError
 from lmmbridge.estimates import Estimates, Parameters
-from lmmbridge.spec import CorAntedependence, CorARMA, CorCompSymm, CorToeplitz, VarExp, VarIdent
+from lmmbridge.spec import CorAntedependence, CorARMA, CorCompSymm, CorToeplitz, VarExp, VarFixed, VarIdent, sources
 from lmmbridge.spec.random_terms import NLME_STRUCTURES
+from lmmbridge.syntax import deparse
 
 _CLASSES = {covariance: name for name, covariance in reversed(NLME_STRUCTURES.items())} | {
     NLME_STRUCTURES["pdSymm"]: "pdLogChol"
@@ -58,7 +60,7 @@ def refusal(design: Design) -> str | None:
 
 
 class _Variance:
-    """One variance function. varIdent's fixed strata join its reference, since the weights already hold their ratios."""
+    """One variance function. varIdent's fixed strata join its reference, as the weights hold their ratios."""
 
     def __init__(self, strata: Strata, order: Array, options: Options) -> None:
         self.strata, function, covariate = strata, strata.function, strata.covariate
@@ -187,3 +189,68 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineErr
         )
 
     return run("nlme", design, options, requests(), read)
+
+
+def _variance_call(script: Script, strata: Strata, number: int) -> str:
+    function = strata.function
+    covariate = "1" if isinstance(function, VarIdent) else "fitted(.)"
+    if function.covariate is not None:
+        covariate = script.column(f"covariate{number}", script.text(function.covariate))
+    if isinstance(function, VarFixed):
+        return f"varFixed(~ {covariate})"
+    joined = f'paste({", ".join(map(script.text, function.strata))}, sep = "*")'
+    by = f" | {script.column(f'stratum{number}', joined)}" if function.strata else ""
+    fixed = dict(function.fixed)
+    fixed = dict.fromkeys(strata.labels, fixed[None]) if None in fixed and by else fixed
+    held = f", fixed = {literal(fixed[None]) if None in fixed else named('list', fixed)}" if fixed else ""
+    return f"{function.r_name}(form = ~ {covariate}{by}{held})"
+
+
+def _correlation_call(script: Script, visits: Visits, levels: list[str], innermost: Groups | None) -> str:
+    own, times = _Correlation(visits, innermost, visits.order), sources(visits.structure.time)
+    if not times or isinstance(own.structure, CorCompSymm):
+        time = "1"
+    elif own.structure.index == "distance":
+        time = " + ".join(script.column(f"coordinate{i}", script.text(source)) for i, source in enumerate(times, 1))
+    else:
+        time = script.visit()
+    groups = levels + [script.group("series", visits.structure.group)] * (own.request["group"] is not None)
+    start = own.structure.in_units(own.starts[0], 1 / own.unit)
+    options = {"fixed": bool(visits.held.all()), **own.structure.r_arguments()}
+    extra = "".join(f", {key} = {literal(value)}" for key, value in options.items() if value)
+    return f"{own.structure.r_name}({vector(start)}, form = ~ {time}{' | ' * bool(groups)}{'/'.join(groups)}{extra})"
+
+
+def script(design: Design, path: str) -> list[str]:
+    spec, script, levels, random = design.spec, Script(design, "nlme", path, True), _levels(design), {}
+    for number, (_, terms) in enumerate(levels, 1):
+        effects = [design.random[t] for t in terms]
+        blocks = [
+            f"{_CLASSES[e.term.covariance] if e.q > 1 else 'pdLogChol'}(~ {deparse(e.term.effects.source)})"
+            for e in effects
+        ]
+        name = script.group(f"group{number}", effects[0].term.group)
+        random[name] = blocks[0] if len(blocks) == 1 else f"pdBlocked(list({', '.join(blocks)}))"
+    functions = [_variance_call(script, strata, number) for number, strata in enumerate(design.variance, 1)]
+    if spec.weights is not None:
+        functions.append(f"varFixed(~ {script.column('inverse_weight', f'1 / ({script.text(spec.weights)})')})")
+    response, fixed = deparse(spec.response), deparse(spec.fixed.source)
+    if offsets := [*spec.fixed.offsets, *sources(spec.offset)]:
+        response = script.column("shifted", " - ".join(f"({part})" for part in [response, *map(script.text, offsets)]))
+        fixed = " + ".join([str(int(spec.fixed.intercept)), *spec.fixed.labels])
+    if (contrasts := script.contrasts()) and not levels:  # gls takes no contrasts of its own
+        script.lines.append(f"codings <- {contrasts}")
+        script.lines.append(
+            "for (name in names(codings)) data[[name]] <- C(droplevels(data[[name]]), get(codings[[name]]))"
+        )
+    return script.fit(
+        "lme" if levels else "gls",
+        f"{response} ~ {fixed}",
+        random=random and f"list({', '.join(f'{name} = {blocks}' for name, blocks in random.items())})",
+        weights=f"varComb({', '.join(functions)})" if len(functions) > 1 else "".join(functions),
+        correlation=design.visits
+        and _correlation_call(script, design.visits, list(random), levels[-1][0] if levels else None),
+        contrasts=levels and contrasts,
+        method=literal(spec.method),
+        control="list(maxIter = 500, msMaxIter = 500, msMaxEval = 2000)",
+    )

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from lmmbridge.design import Design
 from lmmbridge.engines.options import Options
 from lmmbridge.engines.statsmodels import gee, mixed
+from lmmbridge.engines.statsmodels.script import script as script
 from lmmbridge.errors import EngineError
 from lmmbridge.estimates import Estimates
 

@@ -1,4 +1,4 @@
-"""statsmodels' GEE, with its own working correlation where that is the model's estimator, and a supplied rule elsewhere."""
+"""statsmodels' GEE, with its own working correlation where that is the model's estimator, or a supplied rule."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from lmmbridge.engines.options import PATIENCE, Options
 from lmmbridge.estimates import Estimates, Parameters
 from lmmbridge.numerics.working import Working
 
-_FAMILIES = {"gaussian": "Gaussian", "binomial": "Binomial", "poisson": "Poisson", "Gamma": "Gamma"}
-_LINKS = {"identity": "Identity", "log": "Log", "logit": "Logit", "probit": "Probit", "cloglog": "CLogLog"}
-_LINKS |= {"cauchit": "Cauchy", "inverse": "InversePower", "sqrt": "Sqrt"}
+FAMILIES = {"gaussian": "Gaussian", "binomial": "Binomial", "poisson": "Poisson", "Gamma": "Gamma"}
+LINKS = {"identity": "Identity", "log": "Log", "logit": "Logit", "probit": "Probit", "cloglog": "CLogLog"}
+LINKS |= {"cauchit": "Cauchy", "inverse": "InversePower", "sqrt": "Sqrt"}
 
 
 def refusal(design: Design) -> str | None:
     assert design.visits
     sizes = design.visits.groups.sizes.astype(float)
-    dense = 0 if _has_own(design) else (sizes**3).sum() * 1e-10
+    dense = 0 if has_own(design) else (sizes**3).sum() * 1e-10
     return "would take minutes over these clusters" if 15 * (len(sizes) * 6e-5 + dense) > PATIENCE else None
 
 
@@ -31,7 +31,7 @@ def fits(design: Design, options: Options) -> Iterator[Callable[[], Estimates]]:
     yield partial(_fit, design, options)
 
 
-def _has_own(design: Design) -> bool:
+def has_own(design: Design) -> bool:
     """Whether statsmodels' own structure is the estimator that the model names."""
     assert design.spec.gee
     assert design.visits
@@ -85,10 +85,10 @@ def _fit(design: Design, options: Options) -> Estimates:
     assert spec.gee
     assert visits
     kind, order, geepack = spec.gee.correlation, visits.order, spec.rules.moments == "geepack"
-    own = _has_own(design) or (options.defaults and kind != "fixed")
+    own = has_own(design) or (options.defaults and kind != "fixed")
     inside = not own and geepack  # the supplied structure then holds the weights
-    family = getattr(families, _FAMILIES[spec.family.name])(
-        getattr(families.links, _LINKS[spec.family.link])(), check_link=False
+    family = getattr(families, FAMILIES[spec.family.name])(
+        getattr(families.links, LINKS[spec.family.link])(), check_link=False
     )
     model = GEE(
         design.y[order],

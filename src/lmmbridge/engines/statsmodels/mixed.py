@@ -25,14 +25,14 @@ SETTINGS: list[dict[str, Any]] = [
 
 @dataclass(frozen=True)
 class Plan:
-    """`main` is the term with the covariance matrix. Each component is a term and those of its columns that share a variance."""
+    """`main` is the term with the covariance matrix. A component is a term, and its columns that share a variance."""
 
     top: Groups
     main: int | None
     components: list[tuple[int, list[int]]]
 
 
-def _plan(design: Design) -> Plan | str:
+def arrange(design: Design) -> Plan | str:
     top = min((effects.groups for effects in design.random), key=lambda groups: groups.count)
     if any(effects.groups.parents(top) is None for effects in design.random):
         top = group_by([], design.n)  # crossed factors lie within one group of all the rows
@@ -58,7 +58,7 @@ def _seconds(design: Design, plan: Plan) -> float:
 def refusal(design: Design) -> str | None:
     if (reason := residual_refusal(design)) or not design.random:
         return reason
-    if isinstance(plan := _plan(design), str):
+    if isinstance(plan := arrange(design), str):
         return plan
     return "would take minutes over this many groups" if _seconds(design, plan) > PATIENCE else None
 
@@ -96,7 +96,7 @@ class _Problem:
     def __init__(self, design: Design, conditioning: Conditioning, weights: Array | None) -> None:
         from statsmodels.regression.mixed_linear_model import VCSpec
 
-        plan = _plan(design)
+        plan = arrange(design)
         assert isinstance(plan, Plan)
         self.design, self.conditioning, self.plan = design, conditioning, plan
         self.root = np.ones(design.n) if weights is None else np.sqrt(weights)

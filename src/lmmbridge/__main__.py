@@ -1,0 +1,3 @@
+from lmmbridge.cli import main
+
+main()

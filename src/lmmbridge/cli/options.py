@@ -1,0 +1,58 @@
+"""The options that state a model and its data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from lmmbridge.model import Model
+
+_MODEL_OPTIONS = [
+    click.argument("model"),
+    click.argument("file"),
+    click.option("--ml", "method", flag_value="ML", default=None, help="Fit by maximum likelihood, not by REML."),
+    click.option("--family", help='Such as binomial, or binomial(link = "probit").'),
+    click.option("--nagq", type=int, help="Quadrature points of a GLMM."),
+    click.option("--conventions", help="default, lme4, nlme, geepack, mmrm or statsmodels."),
+    click.option(
+        "--factor",
+        "factors",
+        multiple=True,
+        metavar="NAME[=A,B,...]",
+        help="Make a column a factor, with its levels in this order.",
+    ),
+    click.option("--sheet", help="The sheet, or the data frame of an R file."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where the file leaves it open."),
+    click.option("--encoding", default="utf-8-sig", help="That of a text file, if it is not UTF-8."),
+    click.option("--timeout", default=600.0, show_default=True, help="Seconds that each call to R may take."),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON."),
+    click.option("-o", "--output", metavar="PATH", help="Also write a report: .html, .md, .json or .txt."),
+]
+
+
+def model_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_MODEL_OPTIONS):
+        command = option(command)
+    return command
+
+
+def build(
+    model: str,
+    file: str,
+    factors: tuple[str, ...],
+    sheet: str | None,
+    decimal: str | None,
+    encoding: str,
+    **options: Any,
+) -> Model:
+    from lmmbridge.migration.stated import load_data, state
+
+    levels = {
+        name: words.split(",") if words else None for name, _, words in (entry.partition("=") for entry in factors)
+    }
+    data = load_data(file, Path(), levels, name=sheet, decimal=decimal, encoding=encoding)
+    return state(model, data, {name: value for name, value in options.items() if value is not None})

@@ -1,0 +1,33 @@
+"""The columns that a model reads, and a hash of their values."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+import numpy as np
+
+from lmmbridge.design.design import Design
+from lmmbridge.design.frame import variables
+from lmmbridge.design.values import Factor
+from lmmbridge.spec import Source, sources
+from lmmbridge.syntax import names_in
+
+
+def columns(design: Design, of: tuple[Source, ...] | None = None) -> list[str]:
+    scope = design.frame.scope
+    exprs = map(scope.tree, (*variables(design.spec), *sources(design.spec.subset)) if of is None else of)
+    return [name for name in dict.fromkeys(name for expr in exprs for name in names_in(expr)) if name in scope.table]
+
+
+def fingerprint(design: Design) -> str:
+    """It follows values, level order and row order; and not dtypes, the index or other columns."""
+    digest = hashlib.sha256()
+    for name in sorted(columns(design)):
+        value, about = design.frame.scope.table[name], [name]
+        if isinstance(value, Factor):
+            value = value.compact().in_order()
+            about, value = [name, *value.labels, "ordered" * value.ordered], value.codes
+        digest.update(json.dumps(about).encode())
+        digest.update(np.where(np.isnan(value), np.nan, np.add(value, 0.0)).astype("<f8").tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,37 @@
+"""nlme's degrees of freedom: a term is tested in the innermost stratum within which it still varies."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Groups
+from lmmbridge.errors import ModelError
+
+
+def _varies_within(groups: Groups, X: Array) -> Array:
+    example = np.empty(groups.count, np.intp)
+    example[groups.codes] = np.arange(len(X))
+    return np.array([np.abs(x - x[example][groups.codes]).max() > 1e-9 * np.ptp(x) for x in X.T], bool)
+
+
+def containment_df(design: Design, by_term: bool = False) -> Array:
+    """For each column. `by_term` puts all of a term's columns in one stratum, as a test of the term needs."""
+    factors = sorted(dict.fromkeys(effects.groups for effects in design.random), key=lambda groups: groups.count)
+    if any(inner.parents(outer) is None for outer, inner in pairwise(factors)):
+        raise ModelError("Containment degrees of freedom need nested groups, and these are crossed. Use satterthwaite.")
+    if not factors:
+        return np.full(design.p, float(design.n - design.p))
+    stratum = np.sum([_varies_within(groups, design.X) for groups in factors], axis=0)
+    if by_term:
+        terms = design.coding.assign[design.kept]
+        stratum = np.array([stratum[terms == term].max() for term in terms])
+    constant = np.ptp(design.X, axis=0) == 0
+    df = np.diff([0.0, *(groups.count for groups in factors), design.n])
+    df -= np.bincount(stratum[~constant], minlength=len(df))
+    if constant.any():
+        df[0] -= 1
+    else:
+        df[1:] += 1
+    found = np.where(constant, df.max() if not constant.all() else df[-1], df[stratum])
+    return np.where(found > 0, found, np.nan)

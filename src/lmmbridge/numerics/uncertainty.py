@@ -1,0 +1,139 @@
+"""The sampling variation of the variance parameters, as directions that are independent and have unit variance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.errors import UnsupportedModel
+from lmmbridge.estimates import Parameters
+from lmmbridge.numerics.gaussian import GaussianPoint
+from lmmbridge.numerics.laplace import LaplacePoint
+from lmmbridge.numerics.operators import Marginal
+from lmmbridge.numerics.optimiser import STEP, Atlas, hessian_from, neighbours
+
+MAX_CELLS = 500_000_000
+
+
+class Values(NamedTuple):
+    coef: Array
+    vcov: Array
+    parameters: Parameters
+
+    @classmethod
+    def of(cls, point: GaussianPoint | LaplacePoint) -> Values:
+        return cls(point.coef, point.vcov if isinstance(point, GaussianPoint) else np.empty(0), point.parameters)
+
+    def scaled(self, factor: float) -> Values:
+        """With V multiplied by the factor."""
+        old = self.parameters
+        new = replace(old, sigma=old.sigma * factor**0.5, covariances=tuple(G * factor for G in old.covariances))
+        return Values(self.coef, self.vcov * factor, new)
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """Each row of `loadings` combines the differences between `nearby` and `here` into one direction.
+
+    The rows of `mixtures` give the same directions in terms of the `directions` of each G and then the residual
+    parameters. They leave out the scale.
+    """
+
+    here: Values
+    nearby: list[Values]
+    loadings: Array
+    directions: list[Array]
+    mixtures: Array
+
+    def changes(self, function: Callable[[Values], Any]) -> Array:
+        """The function's change along each direction. Their squares sum to its variance, by the delta method."""
+        base = np.asarray(function(self.here))
+        differences = np.reshape([function(values) - base for values in self.nearby], (len(self.nearby), *base.shape))
+        return np.tensordot(self.loadings, differences, 1)
+
+
+def _root(information: Array) -> Array:
+    """F with F'F the inverse. Flat directions, as in a model that is not identified, are left out."""
+    unit = np.sqrt(np.abs(information.diagonal()) + 1e-10)
+    values, vectors = np.linalg.eigh(information / np.outer(unit, unit))
+    return (vectors[:, values > 1e-6] / np.sqrt(values[values > 1e-6])).T / unit
+
+
+def _with_scale(point: GaussianPoint, found: Uncertainty) -> Uncertainty:
+    """Given the rest, a profiled log σ² has the variance 2 / dof."""
+    if not point.objective.profiled:
+        return found
+    loadings = np.pad(found.loadings, (0, 1))
+    loadings[-1, -1] = np.sqrt(2 / point.objective.dof) / STEP
+    return replace(found, nearby=[*found.nearby, found.here.scaled(1 + STEP)], loadings=loadings)
+
+
+def observed(point: Any) -> Uncertainty:
+    """From the Hessian. As in lmerTest, a parameter on its boundary counts as known. A GLMM's β is included."""
+    objective, atlas, nearby = point.objective, Atlas(point.objective, point), []
+
+    def recorded() -> Any:
+        for step, moved in neighbours(objective, point, atlas):
+            nearby.append((step.sum() or np.inf, Values.of(moved)))
+            yield step, moved
+
+    with np.errstate(all="ignore"):
+        information = hessian_from(atlas, recorded()) / 2
+    root = _root(information * np.outer(atlas.inside, atlas.inside))
+    found = Uncertainty(Values.of(point), [v for _, v in nearby], root / [size for size, _ in nearby], [], root)
+    if not isinstance(point, GaussianPoint):
+        return found
+    directions = [model.directions(chart) for model, chart in zip(objective.covariances, atlas.charts)]
+    return _with_scale(point, replace(found, directions=directions, mixtures=root * atlas.radius))
+
+
+def expected(point: GaussianPoint) -> Uncertainty:
+    """From ½·tr(P·dV·P·dV), over every entry of each G, as in pbkrtest. R must have nothing to estimate but σ."""
+    objective, here = point.objective, Values.of(point)
+    directions = [model.spanning(state) for model, state in zip(objective.covariances, point.state)]
+
+    def traces(at: GaussianPoint) -> Array:
+        return np.concatenate([[], *((dG * spread).sum(axis=(1, 2)) for dG, spread in zip(directions, at.spreads[0]))])
+
+    first, nearby, rows, signs = traces(point), [], [], []
+    for i, (t, dG) in enumerate((t, dG) for t, term in enumerate(directions) for dG in term):
+        # Only a step that adds variance is sure to stay valid, so a direction is a difference of two such.
+        values, vectors = np.linalg.eigh(dG)
+        for sign in (1, -1):
+            if (sign * values).max() > 1e-9 * np.abs(values).max():
+                part = (vectors * np.maximum(sign * values, 0)) @ vectors.T
+                matrices = [G + STEP * part if u == t else G for u, G in enumerate(point.matrices)]
+                moved = GaussianPoint(objective, point.state, point.moments, matrices)
+                profile = np.exp(-STEP * objective.profiled * (part * point.spreads[0][t]).sum() / objective.dof)
+                nearby.append(Values.of(moved).scaled(point.scale / moved.scale * profile))
+                rows.append(first - traces(moved))
+                signs.append(sign / STEP * np.eye(len(first))[i])
+    combine = np.reshape(signs, (len(signs), len(first))).T
+    information = (
+        combine @ np.reshape(rows, combine.T.shape) - objective.profiled * np.outer(first, first) / objective.dof
+    )
+    root = _root((information + information.T) / 4)
+    return _with_scale(point, Uncertainty(here, nearby, root @ combine, directions, root))
+
+
+def adjusted_vcov(point: GaussianPoint, uncertainty: Uncertainty) -> Array:
+    """Kenward and Roger's covariance of β, without the second derivatives of V, so no parametrisation matters."""
+    marginal, objective = Marginal(point), point.objective
+    if (cells := objective.p * len(uncertainty.mixtures) * objective.n) > MAX_CELLS:
+        raise UnsupportedModel(
+            f"Kenward-Roger needs {cells:,} cells here; the limit is {MAX_CELLS:,}. Use Satterthwaite."
+        )
+    fixed, inflation = marginal.fixed, np.eye(objective.p)
+    solved = point.precision.apply(fixed)
+    changes = np.empty((len(uncertainty.mixtures), *fixed.shape))
+    for a, column in enumerate(fixed):
+        changes[:, a] = uncertainty.mixtures @ marginal.changes(uncertainty.directions, column)
+    for change in changes:
+        within = change @ solved.T
+        inflation += 2 * (change @ marginal.solve(change).T - within @ within.T)
+    root = point.whitener[:-1, :-1] @ objective.basis.T
+    return point.scale * root.T @ inflation @ root

@@ -1,0 +1,38 @@
+"""The one path for many independent jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import TypeVar
+
+from lmmbridge.errors import ModelError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def _each(job: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    return [job(item) for item in items]
+
+
+def run_all(job: Callable[[Item], Outcome], items: Sequence[Item], workers: int | None, label: str) -> list[Outcome]:
+    """The outcomes in order. A terminal shows progress once the work has taken two seconds.
+
+    `workers` is joblib's n_jobs, so -1 is every core, and None follows an enclosing `joblib.parallel_config`.
+    """
+    from joblib import Parallel, delayed, effective_n_jobs
+    from tqdm import tqdm
+
+    if workers is not None and (not isinstance(workers, Integral) or workers == 0):
+        raise ModelError(f"`workers` is a number of processes, or -1 for every core, not {workers!r}.")
+    # The job carries the data, so it travels once for each chunk, and not once for each item.
+    count = effective_n_jobs(workers)
+    size = 1 if count == 1 else max(1, len(items) // (8 * count))
+    chunks = (delayed(_each)(job, items[start : start + size]) for start in range(0, len(items), size))
+    outcomes: list[Outcome] = []
+    with tqdm(total=len(items), desc=label, delay=2, leave=False, disable=None) as progress:
+        for chunk in Parallel(workers, return_as="generator")(chunks):
+            outcomes += chunk
+            progress.update(len(chunk))
+    return outcomes

@@ -1,0 +1,82 @@
+"""Each correlation structure and variance function, as the textbook writes it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design, Visits
+from lmmbridge.estimates import Parameters
+
+
+def _unstructured(rho: Array, s: Array, t: Array, visits: Visits) -> Array:
+    matrix = np.zeros((visits.m, visits.m))
+    matrix[np.triu_indices(visits.m, 1)] = rho
+    return (matrix + matrix.T)[s, t]
+
+
+def _antedependence(rho: Array, s: Array, t: Array, visits: Visits) -> Array:
+    return np.array([[np.prod(rho[min(i, j) : max(i, j)]) for j in range(visits.m)] for i in range(visits.m)])[s, t]
+
+
+def _arma(values: Array, s: Array, t: Array, visits: Visits) -> Array:
+    """In state-space form, x' = Fx + g·noise, the autocovariance at lag h is the first entry of FʰP."""
+    p, q = visits.structure.r_arguments().values()
+    size = max(p, q + 1)
+    F, g = np.eye(size, k=1), np.r_[1, values[p:], np.zeros(size - q - 1)]
+    F[:p, 0] = values[:p]
+    column, by_lag = linalg.solve_discrete_lyapunov(F, np.outer(g, g))[:, 0], []
+    for _ in range(np.abs(s - t).max() + 1):
+        by_lag.append(column[0])
+        column = F @ column
+    return np.array(by_lag)[np.abs(s - t)] / by_lag[0]
+
+
+def _spatial(decay: Callable[[Array], Array]) -> Callable[..., Array]:
+    def correlation(values: Array, s: Array, t: Array, visits: Visits) -> Array:
+        nugget = values[1] if len(values) > 1 else 0
+        return (1 - nugget) * decay(np.linalg.norm(s - t, axis=-1) / values[0])
+
+    return correlation
+
+
+# The correlation of two different rows of a group, at times s and t.
+CORRELATIONS: dict[str, Callable[..., Any]] = {
+    "corCompSymm": lambda rho, s, t, visits: rho.sum(),
+    "corSymm": _unstructured,
+    "ad": _antedependence,
+    "toep": lambda rho, s, t, visits: np.r_[1, rho][np.abs(s - t)],
+    "corAR1": lambda phi, s, t, visits: phi[0] ** np.abs(s - t),
+    "corCAR1": lambda phi, s, t, visits: phi[0] ** np.abs(s - t)[..., 0],
+    "corARMA": _arma,
+    "corExp": _spatial(lambda d: np.exp(-d)),
+    "corGaus": _spatial(lambda d: np.exp(-(d**2))),
+    "corSpher": _spatial(lambda d: (1 - 1.5 * d + 0.5 * d**3) * (d < 1)),
+}
+# What multiplies the residual SD, from the stratum's parameter and the covariate.
+MULTIPLIERS: dict[str, Callable[[Array, Array], Array]] = {
+    "varIdent": lambda multiplier, v: multiplier,
+    "varPower": lambda power, v: np.abs(v) ** power,
+    "varExp": lambda exponent, v: np.exp(exponent * v),
+    "varFixed": lambda _, v: np.sqrt(v),
+}
+
+
+def correlation(visits: Visits | None, values: Array, rows: Array) -> Array:
+    """The correlation matrix of each block of rows: (blocks, m, m) from (blocks, m)."""
+    identity = np.eye(rows.shape[1])
+    if visits is None:
+        return np.broadcast_to(identity, (len(rows), *identity.shape))
+    time, group = visits.time[rows], visits.groups.codes[rows]
+    between = CORRELATIONS[visits.structure.r_name](values, time[:, :, None], time[:, None, :], visits)
+    return np.where(identity == 1, 1, between * (group[:, :, None] == group[:, None, :]))
+
+
+def residual_sd(design: Design, parameters: Parameters, fitted: Array) -> Array:
+    sd = parameters.sigma / np.sqrt(design.prior_weights)
+    for strata, values in zip(design.variance, parameters.variance):
+        covariate = fitted if strata.covariate is None else strata.covariate
+        sd = sd * MULTIPLIERS[strata.function.r_name](values[strata.codes], covariate)
+    return sd

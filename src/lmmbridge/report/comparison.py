@@ -1,0 +1,153 @@
+"""A comparison as a report: the verdict first, and then all that it rests on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from lmmbridge.design.columns import fingerprint
+from lmmbridge.engines import script
+from lmmbridge.engines.versions import own_versions
+from lmmbridge.errors import UnsupportedModel
+from lmmbridge.report.document import Document, Grid, Section
+from lmmbridge.report.printable import Printable
+from lmmbridge.report.summary import headline, particulars
+from lmmbridge.spec.statement import arguments, as_python, model_call
+from lmmbridge.validation.comparison import Comparison
+from lmmbridge.validation.findings import listed
+from lmmbridge.validation.quantities import declared
+
+FORMATS = dict.fromkeys(("difference", "relative", "tolerance", "shortfall"), ".2g")
+MAX_FOREST = 60
+
+
+def _place(gap: float, tolerance: float) -> float:
+    """Linear within the tolerance, and logarithmic beyond."""
+    size = abs(gap) / (tolerance or 1e-300)
+    return float(np.sign(gap) * (size if size <= 1 else 1 + np.log10(min(size, 1e4))))
+
+
+class Report(Comparison, Printable):
+    # The command line sets its own.
+    command: str | None = None
+
+    @property
+    def verdict(self) -> str:
+        sources = [*self.results, *self.external]
+        if self.ok:
+            how = " up to a convention" * any(finding.cause == "convention" for finding in self.findings)
+            if len(sources) == 1:
+                return f"VERIFIED: the reference confirms {sources[0]}. No other engine was compared."
+            return f"AGREE: {listed(sources)} give the same result{how}, and the reference confirms it."
+        if any(verdict.verified for verdict in self.verdicts.values()):
+            return f"DIFFER: {listed(sources)} do not all give the same result."
+        return "NOT VERIFIED: the reference confirms none of the results."
+
+    @property
+    def repeat(self) -> str:
+        given = [f"engines={as_python(list(self.results))}", *["defaults=True"] * self.options.defaults]
+        given += [f"external={{{', '.join(f'{as_python(name)}: ...' for name in self.external)}}}"] * bool(
+            self.external
+        )
+        return self.command or model_call(arguments(self.design.spec), "data", f".compare({', '.join(given)})")
+
+    def _code(self, engine: str) -> str:
+        try:
+            return script(self.design, engine, "data.csv")
+        except UnsupportedModel as error:
+            return f"# {error}"
+
+    def _forest(self) -> list[tuple[str, dict[str, float]]]:
+        rows: dict[str, dict[str, float]] = {}
+        for key, line in self.table.iterrows():
+            for name in (name for name in self.results if name != self.best.engine and name not in line["supplied"]):
+                rows.setdefault(" ".join(key), {})[name] = _place(
+                    line[name] - line[self.best.engine], line["tolerance"]
+                )
+        for name, table in self.external.items():
+            for key, line in table.iterrows():
+                own = line["reproduced"] if np.isnan(line["this model"]) else line["this model"]
+                rows.setdefault(" ".join(key), {})[name] = _place(line["given"] - own, line["tolerance"])
+        worst = set(sorted(rows, key=lambda label: -max(map(abs, rows[label].values())))[:MAX_FOREST])
+        return [
+            (label, places)
+            for label, places in rows.items()
+            if label in worst and np.isfinite(list(places.values())).all()
+        ]
+
+    def _data_lines(self) -> list[str]:
+        frame = self.design.frame
+        counts = f"{len(frame.scope.table)} rows given, {frame.n} used, {frame.n_missing} dropped for missing values."
+        return [counts, f"SHA-256 of the model's columns: {fingerprint(self.design)}", *self.design.notes]
+
+    def _sections(self, full: bool) -> Iterator[Section]:
+        yield Section("Model", [headline(self.design), *particulars(self.design)], folded=True)
+        yield Section("Side by side", grid=Grid.of(self.table, **FORMATS))
+        for name, table in self.external.items():
+            yield Section(f"Against {name}", grid=Grid.of(table, **FORMATS))
+        yield Section("The reference's checks", grid=Grid.of(self.checks, **FORMATS))
+        yield Section("Conversions", self.conversions)
+        yield Section("Not compared", self.not_compared)
+        yield Section(
+            "Warnings",
+            [f"{name}: {words}" for name, result in self.results.items() for words in result.estimates.warnings],
+        )
+        yield Section("Data", self._data_lines() if full else self.design.notes)
+        if not full:
+            return
+        yield Section(f"Differences from {self.best.engine}, in tolerances", forest=self._forest())
+        yield Section("As each engine printed it", grid=Grid.of(self.printed), folded=True)
+        outside = ["outside results: half of the last printed digit, and a little for their optimiser"] * bool(
+            self.external
+        )
+        yield Section("Tolerances", declared(self.design.spec.kind) + outside, folded=True)
+        for name, result in self.results.items():
+            versions = [f"{package} {number}" for package, number in (result.versions or own_versions()).items()]
+            yield Section(
+                f"Engine {name}: versions, and a script for the same model",
+                versions,
+                code=self._code(name),
+                folded=True,
+            )
+        yield Section("To repeat this comparison", code=self.repeat, folded=True)
+
+    def document(self, full: bool) -> Document:
+        lead = [self.verdict, *(f"[{finding.cause}] {finding.sentence}" for finding in self.findings)]
+        return Document(f"Comparison of {self.design.spec.formula}", lead, list(self._sections(full)), self.ok)
+
+    def to_dict(self) -> dict[str, Any]:
+        frame = self.design.frame
+        engines = {
+            name: {
+                "converged": r.converged,
+                "warnings": r.estimates.warnings,
+                "versions": r.versions or own_versions(),
+                "code": self._code(name),
+            }
+            for name, r in self.results.items()
+        }
+        return {
+            "ok": self.ok,
+            "verdict": self.verdict,
+            "findings": [asdict(finding) for finding in self.findings],
+            "model": arguments(self.design.spec),
+            "data": {
+                "sha256": fingerprint(self.design),
+                "rows_used": frame.n,
+                "rows_missing": frame.n_missing,
+                "notes": self.design.notes,
+            },
+            "tolerances": declared(self.design.spec.kind),
+            "table": self.table,
+            "external": self.external,
+            "checks": self.checks.rename_axis("engine"),
+            "printed": self.printed,
+            "conversions": self.conversions,
+            "engines": engines,
+            "left_out": self.left_out,
+            "not_compared": self.not_compared,
+            "command": self.repeat,
+        }

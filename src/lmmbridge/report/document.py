@@ -1,0 +1,136 @@
+"""A document of headed sections, as text, Markdown or HTML. Whatever it holds stays text in each."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tabulate import tabulate
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, float | np.floating):
+        return "" if math.isnan(value) else f"{value:.7g}"
+    return "" if value is None else str(value)
+
+
+def _printable(text: str) -> str:
+    """Control characters in a label could rewrite a terminal's other lines."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&#~$])", r"\\\1", _printable(text))
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, index: bool = True, **formats: str) -> Grid:
+        """`formats` has a format for each column that does not want seven digits."""
+        names = [str(name or "") for name in frame.index.names] * index
+        labels = (map(cell, label if isinstance(label, tuple) else [label]) if index else () for label in frame.index)
+        columns = [
+            [cell(v) if name not in formats or pd.isna(v) else format(v, formats[str(name)]) for v in column]
+            for name, column in frame.items()
+        ]
+        rows = [[*label, *row] for label, row in zip(labels, zip(*columns))]
+        return cls(
+            [*names, *map(str, frame.columns)], rows, [False] * len(names) + [t.kind in "fiu" for t in frame.dtypes]
+        )
+
+    def render(self, style: str, escape: Any) -> str:
+        rows, align = [list(map(escape, row)) for row in self.rows], ["right" if n else "left" for n in self.numeric]
+        return tabulate(
+            rows, list(map(escape, self.header)), style, disable_numparse=True, colalign=align if rows else None
+        )
+
+
+@dataclass(frozen=True)
+class Section:
+    """`forest` has rows of a label and each source's difference in tolerances; only HTML draws it."""
+
+    title: str
+    lines: Sequence[str] = ()
+    grid: Grid | None = None
+    code: str = ""
+    forest: Sequence[tuple[str, dict[str, float]]] = ()
+    folded: bool = False
+
+
+@cache
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader
+
+    return Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True, lstrip_blocks=True)
+
+
+@dataclass(frozen=True)
+class Document:
+    """`lead` comes first, and `ok` colours it. `folded` sections are detail, which plain text leaves out."""
+
+    title: str
+    lead: list[str]
+    sections: list[Section] = field(default_factory=list)
+    ok: bool | None = None
+
+    def _shown(self) -> Iterator[Section]:
+        return (s for s in self.sections if s.lines or (s.grid and s.grid.rows) or s.code or s.forest)
+
+    def text(self) -> str:
+        parts = ["\n".join(map(_printable, [self.title, *self.lead]))]
+        for section in (section for section in self._shown() if not section.folded and not section.forest):
+            grid = [section.grid.render("simple", _printable)] if section.grid else []
+            lines = [f"  {_printable(' '.join(line.split()))}" for line in section.lines]
+            parts.append("\n".join([_printable(section.title), *grid, *lines, *filter(None, [section.code])]))
+        return "\n\n".join(parts)
+
+    def markdown(self) -> str:
+        parts = [f"# {_markdown(self.title)}", *map(_markdown, self.lead)]
+        for section in (section for section in self._shown() if not section.forest):
+            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", section.code))])
+            parts += [f"## {_markdown(section.title)}", section.grid.render("pipe", _markdown) if section.grid else ""]
+            parts += [
+                "\n".join(f"- {_markdown(line)}" for line in section.lines),
+                section.code and f"{fence}\n{section.code}\n{fence}",
+            ]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def html(self, page: bool = True) -> str:
+        return _templates().get_template("document.html").render(document=self, sections=list(self._shown()), page=page)
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    named = (
+        frame.rename_axis("term")
+        if frame.index.names == [None] and not isinstance(frame.index, pd.RangeIndex)
+        else frame
+    )
+    return named.reset_index(drop=named.index.names == [None]).to_dict("records")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return _plain(records(value))
+    if isinstance(value, dict | pd.Series):
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_plain(entry) for entry in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON, with null for a number that is not finite."""
+    return json.dumps(_plain(value), indent=2, ensure_ascii=False, allow_nan=False) + "\n"

@@ -1,0 +1,109 @@
+"""A spec as the plain arguments that state it: for saving it, and for writing it as Python."""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from lmmbridge.errors import ModelError
+from lmmbridge.spec import correlations, variances
+from lmmbridge.spec.correlations import Correlation
+from lmmbridge.spec.families import Family
+from lmmbridge.spec.gee import GEE
+from lmmbridge.spec.specification import Spec
+from lmmbridge.spec.variances import VarFixed, VarianceFunction
+from lmmbridge.syntax import Expr, deparse
+
+STRUCTURES = {
+    name: kind
+    for name, kind in (vars(correlations) | vars(variances) | {"GEE": GEE}).items()
+    if kind is GEE or (isinstance(kind, type) and hasattr(kind, "r_name"))
+}
+
+
+def _fields(value: Correlation | VarianceFunction | GEE) -> dict[str, Any]:
+    found = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, VarFixed):
+        return {"covariate": value.covariate}
+    if isinstance(value, VarianceFunction):
+        return found | {key: dict(found[key]).get(None, dict(found[key]) or None) for key in ("start", "fixed")}
+    if isinstance(value, GEE) and found.pop("fixed"):
+        upper = np.zeros((size := round((2 * len(value.fixed)) ** 0.5 + 0.5), size))
+        upper[np.triu_indices(size, 1)] = value.fixed
+        found["correlation"] = (upper + upper.T + np.eye(size)).tolist()
+    return found
+
+
+def plain(value: Any) -> Any:
+    """Text, numbers, lists and mappings. A structure becomes a mapping that names its class under "kind"."""
+    if isinstance(value, Expr):
+        return deparse(value)
+    if isinstance(value, Family):
+        theta = getattr(value, "theta", None)
+        given = [f"theta = {theta!r}"] * bool(theta) + [f'link = "{value.link}"'] * (value.link != value.links[0])
+        return f"{value.name}({', '.join(given)})" if given else value.name
+    if isinstance(value, Correlation | VarianceFunction | GEE):
+        given_fields = {
+            key: plain(entry) for key, entry in _fields(value).items() if entry not in (None, ()) and entry is not False
+        }
+        return {"kind": type(value).__name__, **given_fields}
+    if isinstance(value, tuple | list):
+        return plain(value[0]) if len(value) == 1 else [plain(entry) for entry in value]
+    return value
+
+
+def revived(value: Any) -> Any:
+    """The inverse of `plain`, for the arguments that take structures."""
+    if isinstance(value, list):
+        return [revived(entry) for entry in value]
+    if not isinstance(value, dict) or value.get("kind") not in STRUCTURES:
+        raise ModelError(f"Expected a structure whose `kind` is one of {', '.join(STRUCTURES)}.")
+    try:
+        return STRUCTURES[value["kind"]](**{key: entry for key, entry in value.items() if key != "kind"})
+    except TypeError as error:
+        raise ModelError(f"{value['kind']} does not take these arguments: {error}") from None
+
+
+TAKE_STRUCTURES = ("variance", "correlation", "gee")
+DEFAULTS = {"family": "gaussian", "nagq": 1, "conventions": "default"}
+
+
+def arguments(spec: Spec) -> dict[str, Any]:
+    """Those of `Model` that are not at their defaults, the formula first."""
+    found = {
+        "formula": spec.formula,
+        **spec.beside_formula,
+        "family": spec.family,
+        "gee": spec.gee,
+        "nagq": int(spec.nagq),
+    }
+    found |= {"method": "ML" if spec.kind == "gaussian" and not spec.reml else None}
+    found |= {"weights": spec.weights, "offset": spec.offset, "subset": spec.subset}
+    found |= {"contrasts": dict(spec.contrasts), "conventions": spec.conventions}
+    return {key: text for key, value in found.items() if value and (text := plain(value)) != DEFAULTS.get(key)}
+
+
+def as_python(value: Any, structures: bool = False) -> str:
+    if structures and isinstance(value, dict):
+        given = ", ".join(f"{key}={as_python(entry)}" for key, entry in value.items() if key != "kind")
+        return f"lb.{value['kind']}({given})"
+    if isinstance(value, list):
+        return f"[{', '.join(as_python(entry, structures) for entry in value)}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{as_python(key)}: {as_python(entry)}" for key, entry in value.items()) + "}"
+    text = repr(value)
+    return f'"{text[1:-1]}"' if isinstance(value, str) and '"' not in value else text
+
+
+def model_call(given: dict[str, Any], data: str, suffix: str = "", indent: int = 0) -> str:
+    """Python for `lb.Model(...)`, from plain arguments. It goes on one line if that fits after `indent` characters."""
+    options = (f"{key}={as_python(value, key in TAKE_STRUCTURES)}" for key, value in given.items() if key != "formula")
+    parts = [as_python(given["formula"]), data, *options]
+    line = f"lb.Model({', '.join(parts)}){suffix}"
+    return (
+        line
+        if len(line) + indent <= 120
+        else "lb.Model(\n" + "".join(f"    {part},\n" for part in parts) + f"){suffix}"
+    )

@@ -1,0 +1,1 @@
+"""Comparing results, and saying who is right and why."""

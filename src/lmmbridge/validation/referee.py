@@ -1,0 +1,164 @@
+"""The reference's verdict on a result: whether it follows from its own parameters, and whether those are the optimum."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from lmmbridge.arrays import Array
+from lmmbridge.design import Design
+from lmmbridge.errors import UnsupportedModel
+from lmmbridge.estimates import Estimates
+from lmmbridge.inference.result import Result
+from lmmbridge.reference import gee, glmm, probes
+from lmmbridge.reference.gaussian import Gaussian
+from lmmbridge.validation.quantities import (
+    LOGLIK_TOLERANCE,
+    TOLERANCE,
+    effect_units,
+    loglik_tolerance,
+    typical_variance,
+)
+
+VERIFIED, DIFFERS, SUPPLIED, UNCHECKED = "verified", "differs", "supplied", "not checked"
+# The most rows times evaluations that the Hessian of a GLMM may take by finite differences.
+HESSIAN_WORK = 1_000_000
+
+
+@dataclass
+class Verdict:
+    """`height` is the reference's log-likelihood at the result's parameters, and `shortfall` how far below the best."""
+
+    checks: dict[str, str] = field(default_factory=dict)
+    height: float = np.nan
+    shortfall: float = 0.0
+    reason: str = ""
+
+    @property
+    def failures(self) -> list[str]:
+        return [name for name, status in self.checks.items() if status == DIFFERS]
+
+    @property
+    def verified(self) -> bool:
+        return self.checks.get("optimum") == VERIFIED and not self.failures
+
+
+def _status(result: Result, source: str, own: Array | float, truth: Array | float, allowed: Array | float) -> str:
+    if not np.all(np.abs(own - truth) <= allowed):
+        return DIFFERS
+    return SUPPLIED if source in result.estimates.supplied else VERIFIED
+
+
+def _sd(vcov: Array | None) -> Array:
+    assert vcov is not None
+    return np.sqrt(vcov.diagonal())
+
+
+class Referee:
+    def __init__(self, design: Design) -> None:
+        self.design, self.share = design, TOLERANCE[design.spec.kind]
+
+    @cached_property
+    def _gaussian(self) -> Gaussian:
+        return Gaussian(self.design)
+
+    def evaluate(self, estimates: Estimates, fitted: Array) -> Estimates:
+        """What follows from these parameters."""
+        if self.design.spec.gee:
+            return gee.step(self.design, estimates.coef, estimates.parameters.correlation)
+        if self.design.spec.kind == "glmm":
+            return glmm.at(self.design, estimates.coef, estimates.parameters)
+        return self._gaussian.at(estimates.parameters, fitted)
+
+    def _loglik(self, fitted: Array) -> probes.Loglik:
+        def loglik(estimates: Estimates | None) -> float:
+            try:
+                value = self.evaluate(estimates, fitted).loglik if estimates else np.nan
+            except (np.linalg.LinAlgError, RuntimeError):
+                return -np.inf
+            return value if np.isfinite(value) else -np.inf
+
+        return loglik
+
+    def _gee_checks(self, result: Result, truth: Estimates) -> dict[str, str]:
+        own, share, se = result.estimates, self.share, _sd(truth.robust_vcov)
+        return {
+            "optimum": _status(result, "coef", own.coef, truth.coef, share * se),
+            "standard errors": _status(result, "robust_vcov", _sd(own.robust_vcov), se, share * se),
+            "model-based errors": _status(result, "vcov", _sd(own.vcov) / _sd(truth.vcov), 1, share),
+            "scale": _status(result, "scale", np.divide(own.scale or 0, truth.scale or 1), 1, share),
+            "correlation": _status(
+                result, "correlation", own.parameters.correlation, truth.parameters.correlation, share
+            ),
+        }
+
+    def _checks(self, result: Result, truth: Estimates) -> dict[str, str]:
+        own, share, checks = result.estimates, self.share, {}
+        if result.spec.gee:
+            return self._gee_checks(result, truth)
+        if result.spec.kind == "gaussian":
+            checks["coefficients"] = _status(result, "coef", own.coef, truth.coef, share * _sd(truth.vcov))
+            checks["standard errors"] = _status(result, "vcov", _sd(own.vcov) / _sd(truth.vcov), 1, share)
+        if own.ranef:
+            gaps = [
+                np.abs((b - true) / unit).max() for b, true, unit in zip(own.ranef, truth.ranef, effect_units(result))
+            ]
+            checks["BLUPs"] = _status(result, "ranef", np.array(gaps), 0, share)
+        return checks | {
+            "log-likelihood": _status(result, "loglik", own.loglik, truth.loglik, loglik_tolerance(result))
+        }
+
+    def verdict(self, result: Result) -> Verdict:
+        """Without the question of the optimum, but for a GEE."""
+        try:
+            truth = self.evaluate(result.estimates, result.mean)
+        except UnsupportedModel as error:
+            return Verdict({"optimum": UNCHECKED}, reason=str(error))
+        except (np.linalg.LinAlgError, RuntimeError):
+            return Verdict({"optimum": DIFFERS}, -np.inf, reason="its parameters give no valid covariance")
+        return Verdict(self._checks(result, truth), truth.loglik)
+
+    def _paths(self, result: Result) -> list[probes.Path]:
+        return probes.paths(self.design, result.estimates, result.mean, typical_variance(result))
+
+    def gain(self, result: Result, height: float) -> float:
+        return probes.best_gain(self._loglik(result.mean), result.estimates, height, self._paths(result))
+
+    def _glmm_errors(self, result: Result) -> Array | None:
+        """From the Hessian over the coefficients and the covariances, where that is affordable."""
+        design, paths = self.design, self._paths(result)
+        paths = paths[: len(paths) - (result.theta is not None and design.spec.family.theta is None)]  # type: ignore[attr-defined]
+        if max(design.n * design.spec.nagq**0.5, 2000) * 2 * len(paths) ** 2 > HESSIAN_WORK:
+            return None
+        moved = (path(result.estimates, 1.0) for path in paths[: design.p])
+        steps = np.reshape([there.coef - result.estimates.coef for there in moved if there], (design.p, design.p))
+        inverse = np.linalg.pinv(probes.curvature(self._loglik(result.mean), result.estimates, paths), 1e-7, True)
+        return _sd(steps.T @ inverse[: design.p, : design.p] @ steps)
+
+    def judge(self, results: dict[str, Result]) -> dict[str, Verdict]:
+        """The highest of the results is probed for a higher point nearby, and the others are measured against it."""
+        with np.errstate(all="ignore"):
+            verdicts = {name: self.verdict(result) for name, result in results.items()}
+            heights = {name: verdict.height for name, verdict in verdicts.items() if np.isfinite(verdict.height)}
+            if not heights:
+                return verdicts
+            best = max(heights, key=heights.__getitem__)
+            # Fixed points of the fitted values maximise no common likelihood, so each is probed with its own.
+            apart = any(strata.covariate is None for strata in self.design.variance)
+            tops = {
+                name: heights[name] + self.gain(results[name], heights[name]) for name in (heights if apart else [best])
+            }
+            errors = self._glmm_errors(results[best]) if self.design.spec.kind == "glmm" else None
+        for name, height in heights.items():
+            verdict, result = verdicts[name], results[name]
+            verdict.shortfall = tops[name if apart else best] - height
+            reached = verdict.shortfall <= LOGLIK_TOLERANCE[result.spec.kind] + 1e-10 * abs(height)
+            if result.spec.kind == "glmm":
+                known = errors is not None and reached
+                verdict.checks["standard errors"] = (
+                    _status(result, "vcov", _sd(result.covariance) / errors, 1, self.share) if known else UNCHECKED
+                )
+            verdict.checks["optimum"] = VERIFIED if reached else DIFFERS
+        return verdicts
