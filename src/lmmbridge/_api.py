@@ -1,6 +1,7 @@
 """The public names."""
 
-from lmmbridge import datasets, reference
+from lmmbridge import datasets, genetics, reference, testing
+from lmmbridge.batch import check, fit_many
 from lmmbridge.errors import (
     DataError,
     EngineError,
@@ -11,8 +12,8 @@ from lmmbridge.errors import (
     UnsupportedModel,
 )
 from lmmbridge.files import read_data, write_table
-from lmmbridge.fit import Fit
-from lmmbridge.migration import from_r
+from lmmbridge.fit import Fit, load_fit
+from lmmbridge.migration import from_r, migrate, r
 from lmmbridge.model import Model
 from lmmbridge.report import plots
 from lmmbridge.spec import (
@@ -35,35 +36,9 @@ from lmmbridge.spec import (
 )
 
 __all__ = [
-    "GEE",
-    "CorAR1",
-    "CorARMA",
-    "CorAntedependence",
-    "CorCAR1",
-    "CorCompSymm",
-    "CorExp",
-    "CorGaus",
-    "CorSpher",
-    "CorSymm",
-    "CorToeplitz",
-    "DataError",
-    "EngineError",
-    "EngineUnavailable",
-    "Fit",
-    "FormulaError",
-    "LmmBridgeError",
-    "Model",
-    "ModelError",
-    "UnsupportedModel",
-    "VarComb",
-    "VarExp",
-    "VarFixed",
-    "VarIdent",
-    "VarPower",
-    "datasets",
-    "from_r",
-    "plots",
-    "read_data",
-    "reference",
-    "write_table",
+    "GEE", "CorAR1", "CorARMA", "CorAntedependence", "CorCAR1", "CorCompSymm", "CorExp", "CorGaus", "CorSpher",
+    "CorSymm", "CorToeplitz", "DataError", "EngineError", "EngineUnavailable", "Fit", "FormulaError",
+    "LmmBridgeError", "Model", "ModelError", "UnsupportedModel", "VarComb", "VarExp", "VarFixed", "VarIdent",
+    "VarPower", "check", "datasets", "fit_many", "from_r", "genetics", "load_fit", "migrate", "plots", "r",
+    "read_data", "reference", "testing", "write_table",
 ]  # fmt: skip

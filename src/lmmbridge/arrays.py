@@ -1,7 +1,32 @@
-"""The array type that the package annotates with."""
+"""The array type that the package annotates with, and products of a few very long rows."""
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+# BLAS packs a long operand before it multiplies. Pieces that fit the cache skip that, and take a third of the time.
+_PIECE = 4096
+_FEW = 16
+
+
+def _pieces(length: int, *heights: int) -> list[slice]:
+    size = _PIECE if 1 < min(heights) <= max(heights) <= _FEW and length > 2 * _PIECE else max(length, 1)
+    return [slice(start, start + size) for start in range(0, max(length, 1), size)]
+
+
+def inner(first: Array, second: Array) -> Array:
+    """first @ second.T"""
+    if len(pieces := _pieces(first.shape[1], len(first), len(second))) == 1:
+        return first @ second.T
+    return np.sum([first[:, at] @ (second[:, at].copy() if first is second else second[:, at]).T for at in pieces], 0)
+
+
+def mix(weights: Array, rows: Array, out: Array | None = None) -> Array:
+    """weights @ rows"""
+    out = np.empty((len(weights), rows.shape[1])) if out is None else out
+    for at in _pieces(rows.shape[1], *weights.shape):
+        np.matmul(weights, rows[:, at], out=out[:, at])
+    return out

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from lmmbridge.arrays import Array
 from lmmbridge.errors import ModelError
+from lmmbridge.genetics import values
 from lmmbridge.inference import gee, intervals, likelihood, means, population, prediction, simulation, variation, wald
 from lmmbridge.inference.choice import choose
 from lmmbridge.inference.result import Result
@@ -17,6 +19,7 @@ from lmmbridge.reference.blocks import dense_matrices
 from lmmbridge.report.plots import Plots
 from lmmbridge.report.summary import Summary
 from lmmbridge.spec import Source
+from lmmbridge.validation import saved
 
 
 class Fit(Result):
@@ -39,7 +42,7 @@ class Fit(Result):
     def anova(
         self, type: int | str = 3, ddf: str | None = None, *, errors: str | None = None, cluster: Source | None = None
     ) -> pd.DataFrame:
-        """An F test of each fixed term: of type 1, 2 or 3, or "marginal" for nlme's test of its coefficients."""
+        """An F test of each fixed term: of type 1, 2 or 3, or nlme's "sequential" or "marginal"."""
         return wald.anova(self, type, choose(self, ddf, errors, cluster, by_term=True))
 
     def contrast(
@@ -77,11 +80,14 @@ class Fit(Result):
         """Marginal means for "a", "a * b" or "a | b". See their `table`, `pairs`, `against` and `contrast`."""
         return means.marginal_means(self, choose(self, ddf, errors, cluster), spec, by, at or {}, weights, scale, level)
 
-    def lr_test(self, other: Fit) -> likelihood.RatioTest:
-        """The likelihood-ratio test against a fit of a smaller or a larger model."""
+    def lr_test(self, other: Fit, *, method: str | None = None, boundary: bool = True) -> likelihood.RatioTest:
+        """The likelihood-ratio test against a fit of a smaller or a larger model.
+
+        `method="ML"` always refits by ML, and `boundary=False` always uses the plain chi-square, as lme4 does.
+        """
         if not isinstance(other, Result):
             raise ModelError(f"lr_test() takes another fit, not a {type(other).__name__}.")
-        return likelihood.ratio_test(self, other)
+        return likelihood.ratio_test(self, other, method, boundary)
 
     def drop1(self) -> pd.DataFrame:
         """A likelihood-ratio test, by ML, of each fixed term that no other term contains."""
@@ -93,12 +99,13 @@ class Fit(Result):
         *,
         level: float = 0.95,
         which: str | Sequence[str] | None = None,
+        ddf: str | None = None,
         n: int = 1000,
         seed: int | None = 0,
         workers: int | None = None,
     ) -> pd.DataFrame:
         """Intervals for the coefficients and the variance parameters: "wald", "profile", or "bootstrap" of n fits."""
-        return intervals.intervals(self, method, level, which, n, seed, workers)
+        return intervals.intervals(self, method, level, which, ddf, n, seed, workers)
 
     def bootstrap(self, n: int = 1000, *, seed: int | None = 0, workers: int | None = None) -> pd.DataFrame:
         """The estimates from each of n simulated responses."""
@@ -167,6 +174,17 @@ class Fit(Result):
     def conditional_aic(self) -> float:
         return variation.conditional_aic(self)
 
+    def breeding_values(self, group: str | None = None) -> pd.DataFrame:
+        """For everyone in a known covariance: the `blup`, its `pev` and `reliability`, and the number of `records`."""
+        return values.breeding_values(self, group)
+
+    def heritability(self, group: str | None = None) -> pd.DataFrame:
+        """A known term's variance over the sum of all variances, with its standard error; by stratum under varIdent."""
+        return values.heritability(self, group)
+
+    def marker_effects(self, group: str | None = None) -> pd.Series:
+        return values.marker_effects(self, group)
+
     def population_averaged(self, level: float = 0.95) -> pd.DataFrame:
         """A GLMM's effects on the scale of a GEE's, beside its own and Zeger's approximation."""
         return population.population_averaged(self, level)
@@ -188,8 +206,17 @@ class Fit(Result):
     def summary(self, ddf: str | None = None, *, errors: str | None = None) -> Summary:
         return Summary(self, ddf, errors)
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """As JSON, for `load_fit`. The file holds the columns of the data that the model reads."""
+        saved.save(self, path)
+
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
     def __repr__(self) -> str:
         return f"<Fit {self.spec.formula}, by {self.engine}{'' if self.converged else ', NOT converged'}>"
+
+
+def load_fit(path: str | PathLike[str]) -> Fit:
+    """The fit that `Fit.save` wrote. It needs neither the data nor the engine."""
+    return Fit(*saved.load(path))

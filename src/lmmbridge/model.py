@@ -10,8 +10,11 @@ from typing import Any
 import pandas as pd
 
 from lmmbridge.design import Design, Table, build_design, is_factor
+from lmmbridge.design.relationships import as_relationship
 from lmmbridge.engines import Options, estimate, script
+from lmmbridge.errors import ModelError
 from lmmbridge.fit import Fit
+from lmmbridge.genetics.accuracy import CrossValidation, cross_validate
 from lmmbridge.inference.gee import missing_visits, weighted_for_dropout
 from lmmbridge.inference.identifiability import Identifiability, identifiability
 from lmmbridge.inference.ladder import Ladder, ladder
@@ -43,8 +46,11 @@ class Model:
         subset: Any = None,
         contrasts: Mapping[str, str] | str | None = None,
         conventions: str = "default",
+        known: Mapping[str, Any] | None = None,
     ) -> None:
         table = Table(data)
+        if not isinstance(known, Mapping | None):
+            raise ModelError("`known` maps a grouping variable to the covariance of its levels: {'animal': K}.")
         spec = build_spec(
             formula,
             table.names,
@@ -62,6 +68,7 @@ class Model:
             subset=table.source("subset", subset),
             contrasts=contrasts,
             conventions=conventions,
+            known={name: as_relationship(value, name) for name, value in (known or {}).items()},
         )
         self._design = build_design(spec, table)
 
@@ -73,12 +80,15 @@ class Model:
     def spec(self) -> Spec:
         return self._design.spec
 
+    def _holding(self, variances: Mapping[str, Any] | None) -> Design:
+        return self.design if variances is None else self.design.under(self.spec.holding(variances))
+
     def fit(self, engine: str = "native", *, variances: Mapping[str, Any] | None = None, timeout: float = 600) -> Fit:
         """Fit by "native", "statsmodels", "lme4", "nlme" or "geepack".
 
         `variances` holds variance parameters at given values, and `timeout` limits each call to R, in seconds.
         """
-        design = self.design if variances is None else self.design.under(self.spec.holding(variances))
+        design = self._holding(variances)
         return Fit(design, estimate(design, engine, Options(timeout)))
 
     def compare(
@@ -110,6 +120,20 @@ class Model:
         AR(1) is fitted if the times are `ordered`: by default, if they are numbers or an ordered categorical.
         """
         return ladder(self.design, group, time, ordered)
+
+    def cross_validate(
+        self,
+        folds: int = 5,
+        seed: int | None = 0,
+        *,
+        by: Source | None = None,
+        repeats: int = 1,
+        permutations: int = 0,
+        variances: Mapping[str, Any] | None = None,
+        workers: int | None = None,
+    ) -> CrossValidation:
+        """The accuracy of predicting held-out rows, or with `by` whole groups. `permutations` adds a baseline."""
+        return cross_validate(self._holding(variances), folds, seed, by, repeats, permutations, workers)
 
     def missing_visits(self, group: Source | None = None, time: Source | None = None) -> pd.DataFrame:
         """By visit: the groups that were observed, that missed it and came back, and that had dropped out."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -49,11 +50,11 @@ def _check_name(output: str | None) -> None:
         format_of(output)
 
 
-def _finish(report: Printable, ok: bool, as_json: bool, output: str | None) -> None:
+def _finish(report: Printable, code: int, as_json: bool, output: str | None) -> None:
     click.echo(report.to_json().rstrip() if as_json else str(report))
     if output:
         report.save(output)
-    sys.exit(0 if ok else 1)
+    sys.exit(code)
 
 
 @main.command()
@@ -64,7 +65,7 @@ def fit(engine: str, ddf: str | None, timeout: float, as_json: bool, output: str
     """Fit MODEL to FILE and print its summary."""
     _check_name(output)
     result = build(**model).fit(engine, timeout=timeout)
-    _finish(result.summary(ddf), result.converged, as_json, output)
+    _finish(result.summary(ddf), int(not result.converged), as_json, output)
 
 
 @main.command()
@@ -89,7 +90,7 @@ def compare(
     names = [name for entry in engines for name in entry.split(",")]
     report = build(**model).compare(names or None, external=outside, defaults=defaults, timeout=timeout)
     report.command = shlex.join(["lmmbridge", *sys.argv[1:]])
-    _finish(report, report.ok, as_json, output)
+    _finish(report, int(not report.ok), as_json, output)
 
 
 @main.command()
@@ -99,3 +100,45 @@ def doctor() -> None:
 
     for engine, (found, words) in survey().items():
         click.echo(f"{engine:<12} {'ok' if found else 'missing':<8} {words}")
+
+
+@main.command()
+@click.argument("script")
+@click.option("-o", "--output", metavar="PATH", help="Write the Python here, and not to the screen.")
+@click.option("--force", is_flag=True, help="Replace the output if it exists.")
+@click.option("--check", is_flag=True, help="Also fit each translated model natively and in R, and compare.")
+@click.option("--report", metavar="PATH", help="Write the check's report: .html, .md, .json or .txt.")
+def migrate(script: str, output: str | None, force: bool, check: bool, report: str | None) -> None:
+    """Translate the model code of an R SCRIPT to Python, without running it."""
+    from lmmbridge.batch.checks import check_migration
+    from lmmbridge.files import read_text, write_text
+    from lmmbridge.migration import migrate
+    from lmmbridge.migration.statements import MAX_SCRIPT
+
+    _check_name(report)
+    migration = migrate(read_text(script, MAX_SCRIPT))
+    # An earlier translation may have been finished by hand since.
+    other = output and Path(output).is_file() and Path(output).read_bytes() != migration.code.encode()
+    if other and (not force or Path(str(output)).samefile(script)):
+        raise LmmBridgeError(f"{output} exists, with other contents. Choose another name, or pass --force.")
+    write_text(output, migration.code) if output else click.echo(migration.code)
+    for entry in migration.untranslated:
+        click.echo(f"Not translated, {entry}", err=True)
+    if check or report:
+        checks = check_migration(migration)
+        _finish(checks, checks.exit_code, False, report)
+
+
+@main.command()
+@click.argument("file")
+@click.option("--update", is_flag=True, help="Write the snapshots that the file names.")
+@click.option("--workers", type=int, help="Processes to use; -1 for every core.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("-o", "--output", metavar="PATH", help="Also write a report: .html, .md, .json or .txt.")
+def check(file: str, update: bool, workers: int | None, as_json: bool, output: str | None) -> None:
+    """Compare each model that a TOML FILE lists."""
+    from lmmbridge.batch import check
+
+    _check_name(output)
+    checks = check(file, update=update, workers=workers)
+    _finish(checks, checks.exit_code, as_json, output)

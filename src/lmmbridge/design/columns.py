@@ -9,9 +9,10 @@ import numpy as np
 
 from lmmbridge.design.design import Design
 from lmmbridge.design.frame import variables
+from lmmbridge.design.scope import as_vector
 from lmmbridge.design.values import Factor
 from lmmbridge.spec import Source, sources
-from lmmbridge.syntax import names_in
+from lmmbridge.syntax import Name, names_in
 
 
 def columns(design: Design, of: tuple[Source, ...] | None = None) -> list[str]:
@@ -24,10 +25,14 @@ def fingerprint(design: Design) -> str:
     """It follows values, level order and row order; and not dtypes, the index or other columns."""
     digest = hashlib.sha256()
     for name in sorted(columns(design)):
-        value, about = design.frame.scope.table[name], [name]
+        value, about = as_vector(design.frame.scope.table[name], Name(name)), [name]
         if isinstance(value, Factor):
             value = value.compact().in_order()
             about, value = [name, *value.labels, "ordered" * value.ordered], value.codes
         digest.update(json.dumps(about).encode())
         digest.update(np.where(np.isnan(value), np.nan, np.add(value, 0.0)).astype("<f8").tobytes())
+    for _, relationship in sorted(design.spec.known.items()):
+        digest.update(json.dumps(list(map(str, relationship.labels))).encode())
+        for array in relationship.arrays.values():  # rounded, since a product's last bits depend on the machine
+            digest.update(np.add(np.round(array / np.abs(array).max(initial=1e-300), 7), 0.0).astype("<f8").tobytes())
     return digest.hexdigest()

@@ -15,6 +15,7 @@ from lmmbridge.design.groups import Groups
 from lmmbridge.design.held import Held, read_held
 from lmmbridge.design.matrix import Coding, learn_coding
 from lmmbridge.design.rank import independent_columns
+from lmmbridge.design.relationships import Relationship
 from lmmbridge.design.response import read_response
 from lmmbridge.design.strata import Strata, read_strata
 from lmmbridge.design.table import Table
@@ -36,6 +37,19 @@ class Effects:
     groups: Groups
     coding: Coding
     Z: Array
+    relationship: Relationship | None = None
+
+    @cached_property
+    def typical_relationship(self) -> float:
+        """A level's average relationship with itself."""
+        return float(self.relationship.diagonal[self.groups.codes].mean()) if self.relationship else 1.0
+
+    @property
+    def noise(self) -> float:
+        """The error variance of a level's whitened effect, in units of a row's."""
+        return (
+            np.count_nonzero(self.groups.sizes) / len(self.Z) if self.relationship else self.groups.count / len(self.Z)
+        )
 
     @property
     def q(self) -> int:
@@ -48,12 +62,13 @@ class Effects:
     @cached_property
     def whitening(self) -> Array:
         """An A that makes ZA well scaled and leaves the model alone. The covariance of Z's effects is then AGA'."""
-        gram, covariance = self.Z.T @ self.Z / len(self.Z), self.term.covariance
+        covariance = self.term.covariance
         if covariance == Unstructured() and self.q > 1:
             kept, root = independent_columns(self.Z)
             if len(kept) == self.q:
-                return np.linalg.inv(root / np.sqrt(len(self.Z)))
-        squares = np.full(self.q, gram.diagonal().mean()) if covariance.homogeneous else gram.diagonal()
+                return np.linalg.inv(root * np.sqrt(self.typical_relationship / len(self.Z)))
+        squares = np.array([z @ z for z in self.Z.T]) * self.typical_relationship / len(self.Z)
+        squares = np.full(self.q, squares.mean()) if covariance.homogeneous else squares
         return np.diag(np.where(squares > 0, squares, 1) ** -0.5)
 
     def whiten(self, G: Array) -> Array:
@@ -121,8 +136,8 @@ class Design:
         """Those that are estimated, the residual variance included."""
         family = self.spec.family
         count = self.spec.kind == "gaussian" or (isinstance(family, NegativeBinomial) and family.theta is None)
-        parts = [*self.variance, *filter(None, [self.visits])]
-        free = sum(int(np.count_nonzero(~part.held)) for part in parts)  # type: ignore[attr-defined]
+        parts: list[Strata | Visits] = [*self.variance, *filter(None, [self.visits])]
+        free = sum(int(np.count_nonzero(~part.held)) for part in parts)
         return count + free + sum(e.term.covariance.n_parameters(e.q) for e in self.random) - self.held.count
 
     @property
@@ -163,7 +178,11 @@ def read_offset(spec: Spec, frame: Frame) -> Array | None:
 def _check_groups(name: str, groups: Groups, spec: Spec, n: int) -> None:
     if groups.count < 2:
         raise DataError(f"{name} has one group in the rows used; at least two are needed. Check the grouping variable.")
-    if groups.count == n and spec.kind == "gaussian" and not (spec.weights or spec.variance or spec.correlation):
+    if (
+        groups.count == n
+        and spec.kind == "gaussian"
+        and not (spec.weights or spec.variance or spec.correlation or name in spec.known)
+    ):
         raise DataError(
             f"Each of the {n} rows is its own group in {name}, so that variance cannot be told from the residual one. "
             "Remove the term."
@@ -172,10 +191,12 @@ def _check_groups(name: str, groups: Groups, spec: Spec, n: int) -> None:
 
 def _random(spec: Spec, frame: Frame, contrasts: dict[str, str]) -> tuple[Effects, ...]:
     seen: Counter[str] = Counter()
-    found = []
+    found, related = [], dict[str, Groups]()
     for term in spec.random:
         groups, coding = frame.groups(term.group), learn_coding(term.effects, frame, contrasts)
         _check_groups(term.name, groups, spec, frame.n)
+        if relationship := spec.known.get(term.name):
+            groups = related[term.name] = related.get(term.name) or relationship.groups(groups, term.name)
         if coding.width > MAX_EFFECTS:
             raise DataError(f"A term has {coding.width} effects for each {term.name}; the limit is {MAX_EFFECTS}.")
         name = f"{term.name}.{seen[term.name]}" if seen[term.name] else term.name
@@ -185,7 +206,7 @@ def _random(spec: Spec, frame: Frame, contrasts: dict[str, str]) -> tuple[Effect
                 f"beside them is redundant. For uncorrelated effects write diag(... | {term.name})."
             )
         seen[term.name] += 1
-        found.append(Effects(term, name, groups, coding, coding.matrix(frame)))
+        found.append(Effects(term, name, groups, coding, coding.matrix(frame), relationship))
     if spec.nagq > 1 and sum(effects.q for effects in found) > 1:
         raise ModelError("Quadrature needs a single random effect, such as (1 | id). Use nagq=1, which is Laplace.")
     return tuple(found)

@@ -31,6 +31,8 @@ class Frame:
     values: dict[Expr, Value]
     n_missing: int = 0
     notes: list[str] = field(default_factory=list)
+    # What the algebra built from these rows' groups, kept for the next fit or follow-up.
+    memo: dict[Any, Any] = field(default_factory=dict)
     _groups: dict[tuple[Expr, ...], Groups] = field(default_factory=dict)
 
     @property
@@ -66,6 +68,10 @@ class Frame:
             if absent := int(missing(self.vector(source)).sum()):
                 raise DataError(f"{describe(source)} is missing in {absent} of the rows used.")
         return self.groups(by)
+
+    def on(self, rows: Array) -> Frame:
+        """Other rows of the table, with what was learnt from these."""
+        return Frame(Scope(self.scope.table, FUNCTIONS, rows, dict(self.scope.memory)), rows, {})
 
     def spread(self, values: Array) -> Array:
         """Values on the rows used, as a column of the whole table."""
@@ -106,13 +112,13 @@ def _numeric(value: Value) -> Array | None:
     return numbers if isinstance(numbers, np.ndarray) and numbers.dtype.kind == "f" else None
 
 
-def _is_clean(value: Value) -> bool:
+def is_clean(value: Value) -> bool:
     if isinstance(value, Factor):
         return bool(value.codes.min() >= 0)
     return (numbers := _numeric(value)) is None or bool(np.isfinite(numbers).all())
 
 
-def _subset(scope: Scope, subset: Source | None) -> Array:
+def chosen_rows(scope: Scope, subset: Source | None) -> Array:
     if subset is None:
         return np.ones(scope.n, bool)
     value = scope.variable(expr := scope.tree(subset))
@@ -137,7 +143,7 @@ def model_frame(spec: Spec, table: Table, within: Array | None = None) -> Frame:
         raise DataError("The data have no rows.")
     scope = Scope(table, FUNCTIONS)
     exprs = list(dict.fromkeys(map(scope.tree, variables(spec))))
-    chosen = _subset(scope, spec.subset) if within is None else _subset(scope, spec.subset) & within
+    chosen = chosen_rows(scope, spec.subset) if within is None else chosen_rows(scope, spec.subset) & within
     n_chosen = int(np.count_nonzero(chosen))
     if spec.rules.drops_rows_first:
         within = chosen & ~_incomplete(table, exprs)
@@ -145,7 +151,7 @@ def model_frame(spec: Spec, table: Table, within: Array | None = None) -> Frame:
         scope = Scope(table, FUNCTIONS, np.flatnonzero(within))
         chosen = chosen[within]
     values = {expr: scope.variable(expr) for expr in exprs}
-    suspects = {expr: value for expr, value in values.items() if not _is_clean(value)}
+    suspects = {expr: value for expr, value in values.items() if not is_clean(value)}
     kept, notes = chosen, []
     for expr, value in suspects.items():
         absent = missing(value) & chosen

@@ -252,7 +252,10 @@ _ELEMENTWISE: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("exp", "expm1", "log2", "log10", "log1p", "sqrt", "abs", "sign")},
     **{name: getattr(np, name) for name in ("floor", "trunc", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    "ceiling": np.ceil, "qlogis": special.logit, "plogis": special.expit, "qnorm": special.ndtri,
+    "ceiling": np.ceil,
+    "qlogis": special.logit,
+    "plogis": special.expit,
+    "qnorm": special.ndtri,
 }
 _FOLDS: dict[str, Any] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": _power}
 _FOLDS |= {"%%": np.mod, "%/%": np.floor_divide, "pmin": np.minimum, "pmax": np.maximum}

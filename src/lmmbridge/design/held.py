@@ -52,7 +52,7 @@ def _hold(effects: Effects, held: HeldTerm, names: tuple[str, ...], value: float
     if places not in pairs or value < covariance.lowest_correlation(effects.q):
         which = "any two effects" if isinstance(covariance, Unstructured) else "its first two effects, if it has one"
         raise ModelError(f"Cannot hold that correlation of {effects.name} at {value:g}. Name it by {which}.")
-    held.correlations[pairs.index(places)] = value  # type: ignore[arg-type]
+    held.correlations[pairs.index(places)] = value
 
 
 def read_held(spec: Spec, random: tuple[Effects, ...]) -> Held:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from lmmbridge.arrays import Array
+from lmmbridge.arrays import Array, inner
 
 # A column is aliased when less than this part of its spread is new.
 TOLERANCE = 1e-7
@@ -11,14 +11,14 @@ TOLERANCE = 1e-7
 
 def independent_columns(matrix: Array) -> tuple[Array, Array]:
     """The columns kept, and an upper triangular T with T'T = X'X on them."""
-    gram = matrix.T @ matrix
+    gram = inner(columns := matrix.T, columns)
     root, failed = linalg.lapack.dpotrf(gram) if len(gram) else (gram, 0)
     if not failed and (root.diagonal() ** 2 > 1e-8 * gram.diagonal()).all():
         return np.arange(len(gram)), root
     # Squaring loses the digits that a closer call needs. Spread, not size, so that a covariate's origin plays no part.
     spread = np.linalg.norm(matrix - matrix.mean(axis=0), axis=0)
     least = np.maximum(TOLERANCE * spread, 1e-13 * np.linalg.norm(matrix, axis=0))
-    root, kept = np.linalg.qr(matrix, mode="r"), np.arange(len(gram))
+    root, kept = linalg.qr(matrix, mode="raw")[1], np.arange(len(gram))
     while (small := np.flatnonzero(np.abs(root.diagonal()) <= least[kept[: min(root.shape)]])).size:
         kept = np.delete(kept, small[0])
         root = linalg.qr_delete(np.eye(len(root)), root, small[0], which="col")[1]

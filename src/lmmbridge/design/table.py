@@ -20,7 +20,7 @@ class Table:
     """Columns are copied when first read, so a model does not follow later changes to the frame."""
 
     def __init__(self, data: Any) -> None:
-        if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
+        if hasattr(data, "get_columns") and type(data).__module__.startswith("polars"):
             self._frame: Any = data.clone()
             self.index: pd.Index = pd.RangeIndex(len(data))
         elif isinstance(data, pd.DataFrame):
@@ -92,6 +92,8 @@ def _from_polars(column: Any) -> pd.Series:
 
 
 def _numbers(column: pd.Series) -> Array:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "if":
+        return column.to_numpy().astype(np.int64 if column.dtype.kind == "i" else float)
     # Whole numbers stay whole, because floats would merge long ids.
     if column.dtype.kind in "iu" and not column.hasnans and (column.dtype.kind == "i" or column.max() < 2**63):
         return column.to_numpy(np.int64, copy=True)
@@ -102,7 +104,7 @@ def from_pandas(column: pd.Series, name: str) -> Value:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return Factor(column.array.codes.astype(np.intp), dtype.categories.to_numpy(), bool(dtype.ordered))
-    if dtype.kind in "iu" and column.hasnans and column.abs().max() > 2**53:
+    if dtype.kind in "iu" and not isinstance(dtype, np.dtype) and column.hasnans and column.abs().max() > 2**53:
         codes, levels = pd.factorize(column, sort=True)
         return Factor(codes, np.asarray(levels, object))
     if dtype.kind in "iuf":

@@ -35,6 +35,12 @@ def label(value: object) -> str:
     return format_number(float(value)) if isinstance(value, float | np.floating) else str(value)
 
 
+def identifiers(levels: Array) -> pd.Index:
+    """Levels as text by which they are matched, so that 100000, 100000.0 and "100000" are one."""
+    words = (str(int(v)) if isinstance(v, float) and v.is_integer() else label(v) for v in levels.tolist())
+    return pd.Index(list(words), object)
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """Codes into `levels`, with -1 for missing. Text keeps its order of appearance until `in_order` is asked for."""
@@ -101,7 +107,7 @@ def text(values: Any) -> Factor:
 def missing(value: Value) -> Array:
     if isinstance(value, Factor):
         return value.codes < 0
-    return np.isnan(value.columns).any(axis=0) if isinstance(value, Matrix) else np.isnan(value)
+    return np.isnan(value.columns.max(axis=0) if isinstance(value, Matrix) else value)
 
 
 def as_factor(value: Array | Factor) -> Factor:

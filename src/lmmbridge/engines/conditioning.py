@@ -11,6 +11,8 @@ from lmmbridge.design import Design, Strata
 from lmmbridge.engines.options import Options
 from lmmbridge.spec import VarIdent
 
+MAX_RELATED = 1500
+
 
 @dataclass(frozen=True, eq=False)
 class Conditioning:
@@ -63,6 +65,8 @@ def residual_refusal(design: Design) -> str | None:
     """For engines whose residuals are independent, with known relative variances."""
     if design.spec.held:
         return "cannot hold variance parameters"
+    if max((effects.groups.count for effects in design.random if effects.relationship), default=0) > MAX_RELATED:
+        return "would take minutes over the dense factor of this known covariance"
     if design.spec.correlation:
         return f"has no residual correlation such as {design.spec.correlation.r_name}"
     unknown = [strata.function.r_name for strata in design.variance if not is_known(strata)]

@@ -31,14 +31,14 @@ class Engine(Protocol):
         """The lines of a program that reads the data from a CSV file and fits the model."""
 
 
-def _engine(name: str) -> Engine:
+def engine(name: str) -> Engine:
     if not isinstance(name, str) or name not in ENGINES:
         raise ModelError(f"Unknown engine {name!r}. {choices(name, ENGINES)}")
     return cast(Engine, import_module(f"lmmbridge.engines.{ENGINES[name]}"))
 
 
 def refusal(design: Design, name: str) -> str | None:
-    return _engine(name).refusal(design)
+    return engine(name).refusal(design)
 
 
 def check_support(design: Design, name: str) -> None:
@@ -49,7 +49,7 @@ def check_support(design: Design, name: str) -> None:
 
 def _best_attempt(design: Design, name: str, options: Options) -> Estimates:
     judge, best, errors = Judge(design), None, []
-    for outcome in _engine(name).attempts(design, options):
+    for outcome in engine(name).attempts(design, options):
         if isinstance(outcome, EngineError):
             errors.append(outcome)
             continue
@@ -77,9 +77,11 @@ def estimate(design: Design, name: str, options: Options) -> Estimates:
 
 def script(design: Design, name: str, path: str) -> str:
     check_support(design, name)
+    if design.spec.known:
+        raise UnsupportedModel("A script reads one table, which cannot hold a known covariance.")
     if given := [column for column in columns(design) if column in design.frame.scope.table.given]:
         raise UnsupportedModel(
             f"A script reads only the data's columns, and {given[0]} was given apart. Make it a column."
         )
     header = "# The data are a CSV file with empty cells for missing values, as from frame.to_csv(path, index=False)."
-    return "\n".join([header, *_engine(name).script(design, path), ""])
+    return "\n".join([header, *engine(name).script(design, path), ""])

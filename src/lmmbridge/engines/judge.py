@@ -43,7 +43,7 @@ class Judge:
     def __call__(self, estimates: Estimates) -> Estimates:
         with np.errstate(all="ignore"):
             try:
-                return getattr(self, f"_{self.design.spec.kind}")(estimates)  # type: ignore[no-any-return]
+                return getattr(self, f"_{self.design.spec.kind}")(estimates)
             except np.linalg.LinAlgError:
                 return _failed(estimates, f"{estimates.engine}'s estimates give a covariance that is not valid.")
 
@@ -75,7 +75,12 @@ class Judge:
         objective = GaussianObjective(design, fitted) if iterated else self._own.point.objective
         if not (point := attempt(objective, objective.state(estimates.parameters))):
             raise np.linalg.LinAlgError
-        own = {"coef": point.coef, "vcov": point.vcov, "ranef": point.ranef, "loglik": -point.deviance / 2}
+        own: dict[str, Any] = {
+            "coef": point.coef,
+            "vcov": point.vcov,
+            "ranef": point.ranef,
+            "loglik": -point.deviance / 2,
+        }
         lacking = [
             name for name in own if not all(np.isfinite(part).all() for part in _parts(getattr(estimates, name)))
         ]

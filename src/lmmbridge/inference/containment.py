@@ -18,8 +18,8 @@ def _varies_within(groups: Groups, X: Array) -> Array:
 def containment_df(design: Design, by_term: bool = False) -> Array:
     """For each column. `by_term` puts all of a term's columns in one stratum, as a test of the term needs."""
     factors = sorted(dict.fromkeys(effects.groups for effects in design.random), key=lambda groups: groups.count)
-    if any(inner.parents(outer) is None for outer, inner in pairwise(factors)):
-        raise ModelError("Containment degrees of freedom need nested groups, and these are crossed. Use satterthwaite.")
+    if design.spec.known or any(inner.parents(outer) is None for outer, inner in pairwise(factors)):
+        raise ModelError("Containment degrees of freedom need independent, nested groups. Use satterthwaite.")
     if not factors:
         return np.full(design.p, float(design.n - design.p))
     stratum = np.sum([_varies_within(groups, design.X) for groups in factors], axis=0)

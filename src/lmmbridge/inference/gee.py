@@ -16,6 +16,8 @@ from lmmbridge.numerics.gee import Equations
 from lmmbridge.spec import GEE, Binomial, Source, build_spec, describe
 from lmmbridge.syntax import Name, call, is_call, parse
 
+DROPOUT_WEIGHTS = "(dropout weights)"
+
 
 def qic(result: Result, scale: float) -> pd.Series:
     """Pan's QIC and QICu, and Hin and Wang's CIC, with the independence model refitted as in geepack."""
@@ -88,8 +90,8 @@ def weighted_for_dropout(design: Design, predictors: str) -> Design:
     chance = Result(staying, estimate(staying, "native", Options())).mean
     log_chance[cluster[at_risk], visit[at_risk] + 1] = np.log(chance)
     weights = design.prior_weights * np.exp(-log_chance.cumsum(axis=1)[cluster, visit])
-    table = frame.scope.table.extended({"(weights)": frame.spread(weights)})
-    weighted = build_design(replace(spec, weights="(weights)"), table)
+    table = frame.scope.table.extended({DROPOUT_WEIGHTS: frame.spread(weights)})
+    weighted = build_design(replace(spec, weights=DROPOUT_WEIGHTS), table)
     weighted.frame.notes.append(
         f"Rows are weighted for dropout on {describe(rhs)}; the largest weight is {weights.max():.3g}."
     )

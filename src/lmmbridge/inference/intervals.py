@@ -79,6 +79,7 @@ class Profile:
             raise ModelError(
                 "With a variance function of the fitted values, the fit maximises no likelihood to profile."
             )
+        self.start = result.estimates.parameters
         self.design, self.z = by_ml(result.design), z
         self.best = refit(self.design, result.estimates.coef, result.estimates.parameters).point
 
@@ -125,6 +126,7 @@ def intervals(
     method: str,
     level: float,
     which: Sequence[str] | str | None,
+    ddf: str | None,
     count: int,
     seed: int | None,
     workers: int | None,
@@ -151,7 +153,7 @@ def intervals(
     else:
         ends[design.p :] = _wald(result, parameters, z)
     if method == "wald":
-        ends[: design.p] = t_table(choose(result), np.eye(design.p), None, level)[["lower", "upper"]]
+        ends[: design.p] = t_table(choose(result, ddf), np.eye(design.p), None, level)[["lower", "upper"]]
     elif method == "profile":
         profile, se = Profile(result, z), np.sqrt(result.estimates.vcov.diagonal())
         for i in (i for i in map(names.index, wanted) if names[i] not in result.identifiability.trade_off):

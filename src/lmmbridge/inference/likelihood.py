@@ -75,7 +75,9 @@ def _position(small: Result, large: Result) -> str | None:
     return position and ("boundary" if frees_theta and isinstance(family, Poisson) else position)
 
 
-def ratio_test(first: Result, second: Result) -> RatioTest:
+def ratio_test(first: Result, second: Result, method: str | None = None, mixture: bool = True) -> RatioTest:
+    if method not in (None, "ML"):
+        raise ModelError("`method` is 'ML', or None for REML wherever that is valid.")
     for result in (first, second):
         _check_fit(result)
     _check_same_rows(first.design, second.design)
@@ -86,7 +88,7 @@ def ratio_test(first: Result, second: Result) -> RatioTest:
             "Neither model is a special case of the other, so the ratio has no known law. Compare their AIC."
         )
     # The REML likelihood is that of what X leaves, and changes even with X's coding.
-    reml = small.spec.reml and large.spec.reml and np.array_equal(small.design.X, large.design.X)
+    reml = not method and small.spec.reml and large.spec.reml and np.array_equal(small.design.X, large.design.X)
     lower, upper = (
         -refit(by_ml(r.design)).point.deviance / 2 if r.spec.reml and not reml else r.loglik for r in (small, large)
     )
@@ -94,7 +96,7 @@ def ratio_test(first: Result, second: Result) -> RatioTest:
         raise ModelError(
             "The smaller model fits better, so its estimate lies outside the larger model. Compare their AIC."
         )
-    statistic, boundary = max(2 * (upper - lower), 0.0), position == "boundary"
+    statistic, boundary = max(2 * (upper - lower), 0.0), mixture and position == "boundary"
     p_value = (_chi_square_tail(df, statistic) + _chi_square_tail(df - boundary, statistic)) / 2
     return RatioTest(statistic, df, p_value, boundary, "REML" if reml else "ML", (lower, upper))
 

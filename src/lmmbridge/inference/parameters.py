@@ -42,7 +42,7 @@ def _hold(group: str, names: tuple[str, ...], design: Design, value: float) -> D
 
 def _random(design: Design) -> Iterator[Parameter]:
     for t, (effects, held) in enumerate(zip(design.random, design.held.terms)):
-        for i in np.flatnonzero(np.isnan(held.variances)):
+        for i in np.flatnonzero(np.isnan(held.variances)).tolist():
             name = f"sd({effects.name})" if len(held.variances) == 1 else f"sd({effects.name}: {effects.names[i]})"
             yield Parameter(name, POSITIVE, partial(_sd, t, i), partial(_hold, effects.name, (effects.names[i],)), t)
         for (i, j), value in zip(combinations(range(effects.q), 2), held.correlations):
@@ -70,7 +70,7 @@ def _hold_correlation(k: int, start: Parameters, design: Design, value: float) -
         trial = np.where(np.isin(visits.names, fixed), values, values * shrink)
         if visits.structure.admits(trial, max(visits.m, 2)):
             return replace(
-                design, visits=replace(visits, structure=replace(visits.structure, start=trial, fixed=fixed))
+                design, visits=replace(visits, structure=replace(visits.structure, start=trial.tolist(), fixed=fixed))
             )
     raise np.linalg.LinAlgError("no valid correlation matrix has this value")
 
@@ -94,11 +94,11 @@ def estimated(design: Design, start: Parameters) -> list[Parameter]:
         found.append(Parameter("theta", POSITIVE, lambda p: p.theta or np.nan, _hold_theta))
     for i, strata in enumerate(design.variance):
         limits = POSITIVE if isinstance(strata.function, VarIdent) else ANY
-        for k in np.flatnonzero(~strata.held):
+        for k in np.flatnonzero(~strata.held).tolist():
             read = partial(lambda i, k, p: p.variance[i][k], i, k)
             found.append(Parameter(stratum_name(design, i, k), limits, read, partial(_hold_stratum, i, k)))
     if (visits := design.visits) and not design.spec.gee:
-        for k in np.flatnonzero(~visits.held):
+        for k in np.flatnonzero(~visits.held).tolist():
             name, several = visits.names[k], visits.structure.r_arguments()
             limits = {"range": POSITIVE, "nugget": SHARE}.get(
                 name, SHARE if isinstance(visits.structure, CorCAR1) else CORRELATION

@@ -13,7 +13,7 @@ from lmmbridge.arrays import Array
 from lmmbridge.design import Design, Frame, Groups, Table
 from lmmbridge.design.design import read_offset
 from lmmbridge.design.frame import new_frame
-from lmmbridge.design.values import as_factor, label, missing
+from lmmbridge.design.values import as_factor, identifiers, label, missing
 from lmmbridge.errors import DataError, ModelError, choices
 from lmmbridge.inference.choice import choose
 from lmmbridge.inference.hypotheses import estimable
@@ -34,7 +34,7 @@ def match_groups(known: Groups, frame: Frame, variables: Sequence[Source]) -> Ar
     own, absent = [], np.zeros(frame.n, bool)
     for key, variable in zip(known.keys, variables):
         factor = as_factor(frame.vector(variable))
-        places = pd.Index(key.labels, object).get_indexer(pd.Index(factor.labels, object))
+        places = identifiers(key.levels).get_indexer(identifiers(factor.levels))
         own.append(np.append(places, NEW)[factor.codes])
         absent |= missing(factor)
     found = pd.MultiIndex.from_arrays([key.codes for key in known.keys]).get_indexer(pd.MultiIndex.from_arrays(own))
@@ -81,6 +81,11 @@ def _terms(design: Design, level: str | Sequence[str]) -> list[int]:
     return [t for t, name in enumerate(names) if name in wanted]
 
 
+def _own_variance(result: Result, t: int, Z: Array) -> Array:
+    """That of a new group's effects. Under a known covariance, the group is unrelated and of average variance."""
+    return ((Z @ result.parameters.covariances[t]) * Z).sum(axis=1) * result.design.random[t].typical_relationship
+
+
 def _targets(result: Result, frame: Frame, terms: list[int], new_groups: bool) -> Targets:
     design, parts, unseen = result.design, [], np.zeros(frame.n)
     for t in terms:
@@ -92,7 +97,7 @@ def _targets(result: Result, frame: Frame, terms: list[int], new_groups: bool) -
             raise DataError(
                 f"{effects.term.name} {word!r} is not among the fitted groups. If it is a new one, pass new_groups=True."
             )
-        unseen += new * ((Z @ result.parameters.covariances[t]) * Z).sum(axis=1)
+        unseen += new * _own_variance(result, t, Z)
         parts.append((t, levels.clip(0), Z * np.where(levels == MISSING, np.nan, ~new)[:, None]))
     offset = read_offset(design.spec, frame)
     return Targets(
@@ -106,6 +111,11 @@ def _frame(result: Result, data: Any) -> Frame:
     if not len(table := Table(data)):
         raise DataError("The new data have no rows.")
     return new_frame(table, result.design.frame.scope.memory)
+
+
+def predict_rows(result: Result, frame: Frame) -> Array:
+    """The mean of each row, with the effects of those of its groups that the fit saw."""
+    return result.spec.family.mean(_targets(result, frame, _terms(result.design, "group"), True).estimate(result))
 
 
 def _residual_variance(result: Result, frame: Frame, mean: Array) -> Array:
@@ -152,8 +162,7 @@ def predict(
                 )
             variance += _residual_variance(result, frame, eta)
             for t in set(range(len(design.random))) - set(terms):  # a new row also has the effects that were left out
-                Z = design.random[t].coding.matrix(frame)
-                variance += ((Z @ result.parameters.covariances[t]) * Z).sum(axis=1)
+                variance += _own_variance(result, t, design.random[t].coding.matrix(frame))
         se = np.where(np.isnan(eta), np.nan, np.sqrt(variance))
     half = se * t_quantile(coverage, df)
     table = pd.DataFrame({"estimate": eta, "se": se, "lower": eta - half, "upper": eta + half}, frame.index)

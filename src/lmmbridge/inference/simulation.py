@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmmbridge.arrays import Array
+from lmmbridge.design import Effects
 from lmmbridge.errors import LmmBridgeError, ModelError
 from lmmbridge.inference.parameters import estimated
 from lmmbridge.inference.refits import refit
@@ -16,6 +17,13 @@ from lmmbridge.inference.result import Result
 from lmmbridge.numerics.charts import eigen
 from lmmbridge.parallel import run_all
 from lmmbridge.spec import Binomial
+
+
+def _between_levels(effects: Effects, random: np.random.Generator) -> Array:
+    if not effects.relationship:
+        return random.normal(size=(effects.groups.count, effects.q))
+    root = effects.relationship.root
+    return root @ random.normal(size=(root.shape[1], effects.q))
 
 
 class Simulator:
@@ -34,7 +42,7 @@ class Simulator:
 
     def draw(self, seed: np.random.SeedSequence) -> Array:
         design, random, family = self.design, np.random.default_rng(seed), self.design.spec.family
-        drawn = (random.normal(size=(e.groups.count, e.q)) @ root for e, root in zip(design.random, self.roots))
+        drawn = (_between_levels(e, random) @ root for e, root in zip(design.random, self.roots))
         mu = family.mean(
             design.linear_predictor(self.estimates.coef, self.estimates.ranef if self.conditional else tuple(drawn))
         )

@@ -60,7 +60,7 @@ def group_covariance(result: Result, group: Any, by: str | None) -> GroupCovaria
         raise UnsupportedModel(f"That group has {len(rows):,} rows; the limit is {MAX_BLOCK:,}.")
     # Rows are named by their visit or stratum, where that tells them apart.
     names, candidates = design.frame.index[rows], [strata.function.strata for strata in design.variance]
-    for variables in filter(None, [*candidates, design.visits and design.visits.structure.time]):
+    for variables in filter(None, [*candidates, design.visits.structure.time if design.visits else ()]):
         visits = design.frame.groups(variables).in_order()
         if len(set(visits.codes[rows])) == len(rows):
             rows = rows[np.argsort(visits.codes[rows])]
@@ -75,7 +75,10 @@ def group_covariance(result: Result, group: Any, by: str | None) -> GroupCovaria
 
 def effect_variances(result: Result, covariances: tuple[Array, ...]) -> list[Array]:
     """For each term, the variance that its effects give each row."""
-    return [((effects.Z @ G) * effects.Z).sum(axis=1) for effects, G in zip(result.design.random, covariances)]
+    own = [e.relationship.diagonal[e.groups.codes] if e.relationship else 1 for e in result.design.random]
+    return [
+        ((effects.Z @ G) * effects.Z).sum(axis=1) * k for effects, G, k in zip(result.design.random, covariances, own)
+    ]
 
 
 def _components(result: Result) -> pd.Series:
@@ -113,7 +116,7 @@ def conditional_aic(result: Result) -> float:
         raise ModelError("The conditional AIC is for Gaussian models.")
     point, design = result.point, result.design
     taken = point.whitener[:-1] @ point.modes
-    hat = design.p + sum(map(np.trace, point.system.traces)) - np.square(taken).sum()
+    hat = design.p + sum(map(np.trace, point.system.traces)) - np.vdot(taken, point.whitener[:-1] @ point.duals)
     deviance = (
         design.n * np.log(2 * np.pi * point.scale)
         + point.precision.logdet

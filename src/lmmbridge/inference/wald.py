@@ -17,7 +17,7 @@ from lmmbridge.inference.hypotheses import hypotheses
 from lmmbridge.inference.methods import Method, f_tail, t_quantile, t_tail
 from lmmbridge.inference.result import Result
 
-TYPES: dict[Any, int | str] = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3, "marginal": "marginal"}
+TYPES: dict[Any, int | str] = {1: 1, 2: 2, 3: 3, "I": 1, "II": 2, "III": 3, "marginal": "marginal", "sequential": 1}
 
 
 def labelled(table: pd.DataFrame, method: str) -> pd.DataFrame:
@@ -46,9 +46,9 @@ def f_table(method: Method, tests: Mapping[str, Array]) -> pd.DataFrame:
 
 def anova(result: Result, kind: int | str, method: Method) -> pd.DataFrame:
     if kind not in TYPES:
-        raise ModelError(f"`type` is 1, 2, 3 or 'marginal', not {kind!r}.")
+        raise ModelError(f"`type` is 1, 2, 3, 'sequential' or 'marginal', not {kind!r}.")
     root = result.design.root
-    if result.spec.rules.ddf == "containment" or result.spec.kind != "gaussian":
+    if kind == "sequential" or result.spec.rules.ddf == "containment" or result.spec.kind != "gaussian":
         # nlme, and the usual Wald tables, adjust a term for the others under V⁻¹; lmerTest and SAS do so under I.
         root = linalg.cholesky(np.linalg.inv(root @ method.vcov @ root.T)) @ root
     return f_table(method, hypotheses(result.design, TYPES[kind], root))

@@ -1,5 +1,6 @@
-"""From R's model calls to models."""
+"""From R's model calls to models, and from R scripts to Python ones."""
 
 from lmmbridge.migration.calls import from_r
+from lmmbridge.migration.script import migrate
 
-__all__ = ["from_r"]
+__all__ = ["from_r", "migrate"]

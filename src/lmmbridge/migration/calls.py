@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from lmmbridge.errors import FormulaError, choices
+from lmmbridge.migration import rrblup
 from lmmbridge.migration.structures import read_correlation, read_variance
 from lmmbridge.model import Model
-from lmmbridge.spec import GEE, sources
+from lmmbridge.spec import GEE, Correlation, sources
 from lmmbridge.spec.formula import as_source
 from lmmbridge.spec.gee import WORKING_CORRELATIONS
 from lmmbridge.spec.random_terms import from_nlme
+from lmmbridge.spec.specification import CONTRASTS
 from lmmbridge.syntax import (
     Call,
     Constant,
@@ -82,13 +84,22 @@ def _formula(expr: Expr) -> Expr:
     return parse(expr.value) if isinstance(expr, Constant) and isinstance(expr.value, str) else unwrap(expr)
 
 
+def contrast_name(expr: Expr) -> str:
+    """From contr.sum, "contr.sum" or contr.sum(3)."""
+    sized = not isinstance(expr, Call) or (
+        len(expr.args) == 1 and (isinstance(expr.args[0], Constant) or is_call(expr.args[0], "nlevels"))
+    )
+    if not sized or (kind := _word(expr).removeprefix("contr.")) not in CONTRASTS:
+        raise error_at(
+            expr, f"Give contrasts by name alone. {choices('', CONTRASTS)} For another reference, use relevel()."
+        )
+    return kind
+
+
 def _contrasts(expr: Expr) -> dict[str, str]:
     if not is_call(expr, "list", "c") or not all(expr.tags):
         raise error_at(expr, 'Give contrasts as a named list: list(group = "contr.sum").')
-    for arg in expr.args:
-        if isinstance(arg, Call) and (len(arg.args) > 1 or not isinstance(arg.args[0] if arg.args else 0, Constant)):
-            raise error_at(arg, "Give contrasts by name alone. For another reference level, use relevel().")
-    return {str(tag): _word(arg) for tag, arg in zip(expr.tags, expr.args)}
+    return {str(tag): contrast_name(arg) for tag, arg in zip(expr.tags, expr.args)}
 
 
 def _lmer(given: Given) -> Arguments:
@@ -114,8 +125,8 @@ def _gls(given: Given) -> Arguments:
 def _lme(given: Given) -> Arguments:
     if "random" not in given:
         raise FormulaError("lme() needs `random` with its groups, such as random = ~ 1 | Subject.")
-    arguments = _gls(given) | {"random": given.pop("random")}
-    if correlation := arguments.get("correlation"):
+    arguments: Arguments = _gls(given) | {"random": given.pop("random")}
+    if isinstance(correlation := arguments.get("correlation"), Correlation):
         # nlme puts a correlation within the innermost random-effect group, even when it names a coarser one.
         innermost = tuple(map(as_source, from_nlme(arguments["random"])[0].group))
         arguments["correlation"] = replace(correlation, group=[*dict.fromkeys(sources(correlation.group) + innermost)])
@@ -157,7 +168,7 @@ def _check_rest(function: str, given: Given) -> None:
             if not isinstance(expr, Call):
                 raise error_at(expr, "Write the control out in the call, or remove it: it could change the model.")
             changing = (*CONTROLS, "method") if function == "mmrm" else CONTROLS
-            _check_rest(function, {tag: arg for tag, arg in zip(expr.tags, expr.args) if tag in changing})
+            _check_rest(function, {str(tag): arg for tag, arg in zip(expr.tags, expr.args) if tag in changing})
         elif name not in HARMLESS and not (name in DEFAULTS and literal(expr, DEFAULTS[name]) == DEFAULTS[name]):
             raise error_at(expr, f"{name} = {deparse(expr)} changes what {function}() gives, and is not supported.")
 
@@ -186,10 +197,15 @@ def read_call(expr: Expr) -> Arguments:
 
 
 def from_r(text: str, data: Any) -> Model:
-    """The model of one R call, on this frame, with the conventions of the package that the call names."""
+    """The model of one R call, on this frame, with the conventions of the package that the call names.
+
+    For rrBLUP's mixed.solve and kin.blup, `data` maps the names in the call to their values.
+    """
     if not isinstance(text, str):
         raise FormulaError(f"from_r() takes an R call as text, not a {type(text).__name__}.")
     expr = unwrap(parse(text))
+    if is_call(expr, *rrblup.SIGNATURES):
+        return rrblup.read_rrblup(expr, data)
     model = Model(data=data, **read_call(expr))
     spec = model.spec
     if is_call(expr, "lmer", "glmer") and not spec.random:

@@ -42,7 +42,7 @@ from lmmbridge.syntax import (
 CORRELATIONS = {
     kind.r_name: kind for kind in (CorCompSymm, CorSymm, CorAR1, CorCAR1, CorARMA, CorExp, CorGaus, CorSpher)
 }
-VARIANCES = {kind.r_name: kind for kind in (VarIdent, VarPower, VarExp, VarFixed)}
+VARIANCES: dict[str, Any] = {kind.r_name: kind for kind in (VarIdent, VarPower, VarExp, VarFixed)}
 
 
 def _form(expr: Expr) -> tuple[Expr | None, list[Source]]:

@@ -17,9 +17,12 @@ def complex_step(function: Callable[[Array], Array], x: Array) -> Array:
 
 
 class Box:
-    """A vector between limits. `radius` is the size of a large step in each coordinate."""
+    """A vector between limits. `radius` is the size of a large step in each coordinate, and `variances` marks those."""
 
-    def __init__(self, x: Array, lower: Array | float, upper: Array | float, radius: Array) -> None:
+    def __init__(
+        self, x: Array, lower: Array | float, upper: Array | float, radius: Array, variances: Array | bool = False
+    ) -> None:
+        self.variances = np.full(len(x), variances)
         self.x, self.limits, self.radius = x, (lower, upper), radius
         self.lower, self.upper = np.minimum(lower - x, 0), np.maximum(upper - x, 0)
         self.curvature = np.zeros(len(x))
@@ -67,7 +70,7 @@ class Cone:
         size = self.values + noise
         self.radius = np.concatenate([size, np.sqrt(size[rows] / size[columns])])
         self.lower = np.concatenate([-self.values, np.full(len(rows), -np.inf)])
-        self.upper = np.full(len(self.lower), np.inf)
+        self.upper, self.variances = np.full(len(self.lower), np.inf), self.lower > -np.inf
         outward = np.maximum(((slope @ self.vectors) * self.vectors).sum(axis=0), 0)
         self.curvature = np.concatenate([np.zeros(q), 2 * self.values[columns] * outward[rows]])
         self.directions = self._directions(self.values, self.vectors)

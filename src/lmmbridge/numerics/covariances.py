@@ -11,6 +11,8 @@ from lmmbridge.spec import Unstructured
 
 # Variances to start from, when one start is not enough.
 _SIZES = (1.0, 0.02, 30.0, 1e3)
+# With a known covariance the residual variance can be estimated at zero, which this ratio to it stands for.
+MAX_RATIO = 1e8
 
 
 class FreeCovariance:
@@ -80,7 +82,10 @@ class PatternedCovariance:
         self.free = np.isnan(self.values)
         self.is_size = (np.arange(len(self.values)) < self.n_sizes)[self.free]
         lowest = self.covariance.lowest_correlation(self.q) if held.correlations.size else 0.0
-        self.lower, self.upper = np.where(self.is_size, 0, lowest), np.where(self.is_size, np.inf, 1)
+        self.lower, self.upper = (
+            np.where(self.is_size, 0, lowest),
+            np.where(self.is_size, MAX_RATIO**self.power if effects.relationship else np.inf, 1),
+        )
         self.noise = noise**self.power
 
     def start(self, attempt: int) -> Array:
@@ -114,7 +119,13 @@ class PatternedCovariance:
         return np.array((self._jacobian(state) * by_matrix).sum(axis=(1, 2)))
 
     def chart(self, state: Array, slope: Array) -> Chart:
-        return Box(state, self.lower, self.upper, np.where(self.is_size, state + self.noise, 0.3))
+        return Box(
+            state,
+            self.lower,
+            self.upper,
+            np.where(self.is_size, state + self.noise, 0.3),
+            self.is_size & (self.power == 1),
+        )
 
     def directions(self, chart: Chart) -> Array:
         assert isinstance(chart, Box)
@@ -127,7 +138,7 @@ class PatternedCovariance:
         if not self.linear:
             return state
         ratios = (state * self.slope(state, observed) + 1e-8) / (np.abs(state * self.slope(state, expected)) + 1e-8)
-        return np.array(state * ratios.clip(0.02, 1e4))
+        return np.minimum(state * ratios.clip(0.02, 1e4), self.upper)
 
 
 CovarianceModel = FreeCovariance | PatternedCovariance

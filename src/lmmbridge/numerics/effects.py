@@ -2,6 +2,7 @@
 
 Terms that share a grouping factor are merged into one `Stack` of q effects for each of its levels. A vector of all
 effects holds the stacks one after another, each as (q, levels), and k such vectors are stored (k, size).
+Where a stack's levels have a known covariance K, K⁻¹ takes the place of I.
 """
 
 from __future__ import annotations
@@ -10,14 +11,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
 from lmmbridge.arrays import Array
 from lmmbridge.design import Effects, Groups, group_by
+from lmmbridge.design.relationships import Kinship
 from lmmbridge.numerics.charts import eigen
 from lmmbridge.numerics.grouped import GroupedSolver
 from lmmbridge.numerics.layout import Link, Stack, times
+from lmmbridge.numerics.related import DenseSolver, SpectralSolver
 from lmmbridge.numerics.sparse import SparseSolver
 
 Pairs = tuple[Array, Array]
@@ -25,9 +29,9 @@ Pairs = tuple[Array, Array]
 
 def _whitened(effects: Effects, order: Array | None) -> list[Array | None]:
     """A term's columns. None stands for a column of ones, which saves a product for every row."""
-    ones = effects.coding.terms.intercept and np.allclose(effects.whitening[:, 0], np.eye(effects.q)[0], 0, 1e-15)
+    ones = effects.coding.terms.intercept and np.abs(effects.whitening[:, 0] - np.eye(effects.q)[0]).max() < 1e-15
     columns = effects.whitening.T[int(ones) :] @ effects.Z.T
-    return [None] * ones + list(columns if order is None else columns.take(order, axis=1))
+    return [None] * int(ones) + list(columns if order is None else columns.take(order, axis=1))
 
 
 def _link(stacks: Sequence[Stack], f: int, g: int, pairs: Pairs | None) -> Link:
@@ -37,10 +41,10 @@ def _link(stacks: Sequence[Stack], f: int, g: int, pairs: Pairs | None) -> Link:
         [z if z is None or pairs is None else z[rows] for z in stack.columns]
         for stack, rows in zip((first, second), pairs or (None, None))
     ]
-    parent = np.arange(first.levels)
+    parent = np.arange(first.levels) if f == g else np.full(first.levels, -1)
     if left is not right:
         parent[left] = right
-    if left is right or np.array_equal(parent[left], right):
+    if left is right or (np.array_equal(parent[left], right) and parent.min() >= 0):
         own = f == g and np.array_equal(parent, np.arange(first.levels))
         return Link(f, g, left, np.arange(first.levels), parent, own, *columns)
     edges = group_by([left * second.levels + right])
@@ -56,7 +60,14 @@ class Place:
 
 
 class RandomSide:
-    def __init__(self, terms: Sequence[Effects], order: Array | None = None, pairs: Pairs | None = None) -> None:
+    def __init__(
+        self,
+        terms: Sequence[Effects],
+        order: Array | None = None,
+        pairs: Pairs | None = None,
+        weights: Array | bool = False,
+    ) -> None:
+        """`weights` are the rows' precisions (True for ones) if those stay in proportion throughout the fit."""
         self.terms, self.stacks, self.size = terms, [], 0
         places: dict[int, Place] = {}
         factors: list[Groups] = sorted(dict.fromkeys(term.groups for term in terms), key=lambda groups: -groups.count)
@@ -67,14 +78,31 @@ class RandomSide:
                     places[t] = Place(f, slice(len(columns), len(columns) + term.q))
                     columns += _whitened(term, order)
             codes = groups.codes if order is None else groups.codes[order]
-            self.stacks.append(Stack(codes, groups.count, columns, self.size))
+            relationship = next(term.relationship for term in terms if term.groups is groups)
+            self.stacks.append(Stack(codes, groups.count, columns, self.size, relationship))
             self.size += groups.count * len(columns)
         self.places = [places[t] for t in range(len(terms))]
         self.links = [
             _link(self.stacks, *both, pairs) for both in combinations_with_replacement(range(len(factors)), 2)
         ]
-        grouped = len(self.links) < 2 and all(link.own for link in self.links)
-        self.solver = GroupedSolver() if grouped else SparseSolver(self.stacks, self.links)
+        self.related = [stack for stack in self.stacks if stack.relationship]
+        self.solver = self._solver(weights)
+
+    def _solver(self, weights: Array | bool) -> Any:
+        lone = len(self.links) < 2 and all(link.own for link in self.links)
+        if not any(isinstance(stack.relationship, Kinship) for stack in self.related):
+            return GroupedSolver() if lone and not self.related else SparseSolver(self.stacks, self.links)
+        if lone and self.stacks[0].q == 1 and weights is not False:
+            return SpectralSolver(self.stacks[0], self.links[0].cross(None if weights is True else weights)[0, 0])
+        return DenseSolver(self.stacks, self.links)
+
+    def relate(self, effects: Array) -> Array:
+        """K·effects."""
+        result = effects.copy() if self.related else effects
+        for stack in self.related:
+            own = stack.view(result)
+            own[:] = stack.relationship.times(own.reshape(-1, stack.levels)).reshape(own.shape)  # type: ignore[union-attr]
+        return result
 
     def gather(self, columns: Array) -> Array:
         """Z'·columns."""
@@ -82,7 +110,7 @@ class RandomSide:
         for stack in self.stacks:
             for column, target in zip(columns, stack.view(result)):
                 for a, z in enumerate(stack.columns):
-                    target[a] = np.bincount(stack.codes, times(z, column), stack.levels)
+                    target[a] = stack.total(times(z, column))
         return result
 
     def scatter(self, effects: Array, onto: Array) -> Array:
@@ -138,7 +166,10 @@ def _congruent(left: Array, blocks: Array, right: Array) -> Array:
     """left·block·right' for every edge."""
     if blocks.shape[:2] == (1, 1):
         return blocks * (left[0, 0] * right[0, 0])
-    return (np.kron(left, right) @ blocks.reshape(-1, blocks.shape[2])).reshape(blocks.shape)
+    return (
+        (left[:, None, :, None] * right[:, None]).reshape(len(left) * len(right), -1)
+        @ blocks.reshape(-1, blocks.shape[2])
+    ).reshape(blocks.shape)
 
 
 class System:
@@ -149,6 +180,10 @@ class System:
         self.blocks = [_congruent(self.roots[k.f].T, block, self.roots[k.g].T) for k, block in zip(side.links, cross)]
         self.factor = side.solver.factor(self.blocks)
         self.logdet, self.solve = self.factor.logdet, self.factor.solve
+
+    def duals(self, vectors: Array, solved: Array) -> Array:
+        """K⁻¹·solved, where solved is C⁻¹·vectors."""
+        return self.factor.duals(vectors, solved) if self.side.related else solved
 
     def spherical(self, gathered: Array) -> Array:
         """Λ'·gathered."""
@@ -170,6 +205,8 @@ class System:
     @cached_property
     def traces(self) -> list[Array]:
         """Λ'Z'V⁻¹ZΛ = (C − I)C⁻¹, summed over each stack's levels."""
+        if hasattr(self.factor, "traces"):  # it has them without the inverse
+            return self.factor.traces
         traces = [np.zeros((stack.q, stack.q)) for stack in self.side.stacks]
         for link, block, inverse in zip(self.side.links, self.blocks, self.factor.inverse):
             traces[link.f] += block.reshape(len(block), -1) @ inverse.reshape(len(block), -1).T

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from lmmbridge.arrays import Array
+from lmmbridge.arrays import Array, inner, mix
 from lmmbridge.design import Design
 from lmmbridge.errors import DataError
 from lmmbridge.estimates import Parameters
@@ -35,7 +35,7 @@ class Moments:
         weighted = self.precision.apply(objective.W)
         self.ZZ = objective.random.cross(self.precision.values)
         self.ZW = objective.random.gather(weighted)
-        self.WW = objective.W @ weighted.T
+        self.WW = inner(objective.W, weighted)
 
 
 class GaussianObjective:
@@ -45,9 +45,9 @@ class GaussianObjective:
         self.design, self.n, self.p, held = design, design.n, design.p, design.held
         self.basis = triangular_inverse(design.root)
         W, y = np.empty((self.p + 1, self.n)), design.shifted_y
-        np.matmul(self.basis.T, design.X.T, out=W[:-1])
+        mix(self.basis.T, design.X.T, W[:-1])
         self.least_squares = W[:-1] @ y
-        np.subtract(y, self.least_squares @ W[:-1], out=W[-1])
+        np.subtract(y, np.matmul(self.least_squares, W[:-1], out=W[-1]), out=W[-1])
         if (variance := float(W[-1] @ W[-1]) / self.n) <= 1e-26 * float(y @ y) / self.n:
             raise DataError("The fixed effects fit the response exactly, so there is no variance to model.")
 
@@ -55,16 +55,24 @@ class GaussianObjective:
         self.residual = Residual(design, fitted, own_scale=not self.profiled and held.residual is None)
         self.scale = variance if held.residual is None else held.residual * np.exp(2 * self.residual.base_centre)
         self.W = self.residual.sorted(W)
-        kernel = self.residual.kernel
-        self.random = RandomSide(design.random, self.residual.order, kernel.pairs if kernel and design.random else None)
+        self.random = self._random_side()
         self.covariances = [
-            covariance_model(effects, term, self.scale, effects.groups.count / self.n)
+            covariance_model(effects, term, self.scale, effects.noise)
             for effects, term in zip(design.random, held.terms)
         ]
         self.parts = [*self.covariances, self.residual]
         self.reml = design.spec.reml
         self.dof = self.n - self.p * self.reml
         self.constant = 2 * float(np.log(design.root.diagonal()).sum()) * self.reml
+
+    def _random_side(self) -> RandomSide:
+        design, residual = self.design, self.residual
+        steady = bool(design.spec.known) and not (residual.kernel or design.variance)
+        if design.random not in design.frame.memo:
+            pairs = residual.kernel.pairs if residual.kernel and design.random else None
+            weights = steady and (True if design.weights is None else design.weights)
+            design.frame.memo[design.random] = RandomSide(design.random, residual.order, pairs, weights)
+        return design.frame.memo[design.random]
 
     def at(self, state: State, near: GaussianPoint | None = None) -> GaussianPoint:
         same = near is not None and np.array_equal(near.state[-1], state[-1])
@@ -91,9 +99,10 @@ class GaussianPoint:
         gathered = self.system.spherical(moments.ZW)
         # The spherical effects that each column of W would have, were it the response.
         self.modes = self.system.solve(gathered)
-        M = moments.WW - gathered @ self.modes.T
+        self.duals = self.system.duals(gathered, self.modes)
+        M = moments.WW - inner(gathered, self.modes)
         if (M.diagonal() < 1e-4 * moments.WW.diagonal()).any():  # the subtraction lost digits; a sum of squares won't
-            M = self.left_over @ self.precision.apply(self.left_over).T + self.modes @ self.modes.T
+            M = self.left_over @ self.precision.apply(self.left_over).T + self.modes @ self.duals.T
         root = np.linalg.cholesky(M)
         squares = root[p, p] ** 2
         self.scale = squares / objective.dof if objective.profiled else objective.scale
@@ -128,9 +137,10 @@ class GaussianPoint:
     @cached_property
     def spreads(self) -> tuple[list[Array], list[Array]]:
         """The two parts of the derivative in each G: the effects' expected spread, and their observed one."""
-        system, mixed = self.system, self._mixer @ self.modes
-        expected = [a - b for a, b in zip(system.traces, system.moments(mixed[:-1], mixed[:-1]))]
-        return system.in_covariances(expected), system.in_covariances(system.moments(mixed[-1:], mixed[-1:]))
+        system, mixed = self.system, mix(self._mixer, self.modes)
+        duals = mixed if self.duals is self.modes else mix(self._mixer, self.duals)
+        expected = [a - b for a, b in zip(system.traces, system.moments(mixed[:-1], duals[:-1]))]
+        return system.in_covariances(expected), system.in_covariances(system.moments(mixed[-1:], duals[-1:]))
 
     @cached_property
     def slopes(self) -> list[Array]:
@@ -138,35 +148,39 @@ class GaussianPoint:
         slopes = [model.slope(x, a - b) for model, x, a, b in zip(objective.covariances, self.state, *self.spreads)]
         if not objective.residual.varies:
             return [*slopes, np.empty(0)]
-        weights = self.precision.products(self._mixer @ self.left_over) + self.system.leverages()
+        if objective.residual.only_scale:  # V is homogeneous in G and R, so no leverages are needed
+            through_effects = sum(np.vdot(G, a - b) for G, a, b in zip(self.matrices, *self.spreads))
+            return [*slopes, np.array([2 * (objective.dof - self.squares / self.scale - through_effects)])]
+        weights = self.precision.products(mix(self._mixer, self.left_over)) + self.system.leverages()
         return [*slopes, self.precision.slope(weights)]
 
     def rescaled(self) -> State:
         models = self.objective.covariances
         return (*(model.rescaled(*at) for model, *at in zip(models, self.state, *self.spreads)), self.state[-1])
 
-    def changes(self, charts: Sequence[Chart], contrast: Array) -> tuple[Array, Array]:
-        """With w = dV·V⁻¹·W·contrast for each parameter: w'V⁻¹w and w'V⁻¹W."""
+    def _changes(self, charts: Sequence[Chart]) -> tuple[Array, Array]:
+        """With w = dV·V⁻¹·(y − Xβ) for each parameter: w'V⁻¹w and w'V⁻¹W."""
         objective, system = self.objective, self.system
         directions = [model.directions(chart) for model, chart in zip(objective.covariances, charts)]
-        shifts = system.shifts(directions, contrast @ self.modes)
-        inner, with_data = shifts @ system.solve(system.data_part(shifts)).T, shifts @ self.modes.T
+        shifts = system.shifts(directions, self.spherical)
+        duals = shifts if self.duals is self.modes else system.shifts(directions, self.contrast @ self.duals)
+        own, with_data = inner(duals, system.solve(system.data_part(shifts))), inner(duals, self.modes)
         if not objective.residual.varies:
-            return inner, with_data
-        changes = self.precision.changes(contrast @ self.left_over)
+            return own, with_data
+        changes = self.precision.changes(self.contrast @ self.left_over)
         weighted = self.precision.apply(changes)
         gathered = system.spherical(objective.random.gather(weighted))
         solved = system.solve(gathered)
-        between = shifts @ solved.T
-        inner = np.block([[inner, between], [between.T, changes @ weighted.T - gathered @ solved.T]])
-        return inner, np.vstack([with_data, weighted @ self.left_over.T])
+        between = duals @ solved.T
+        own = np.block([[own, between], [between.T, inner(changes, weighted) - gathered @ solved.T]])
+        return own, np.vstack([with_data, inner(weighted, self.left_over)])
 
     def information(self, charts: Sequence[Chart]) -> Array:
         """The average of the observed and expected information, which needs no traces."""
-        inner, with_data = self.changes(charts, self.contrast)
+        own, with_data = self._changes(charts)
         # Estimating β, and the scale if it is profiled, each take away their share.
         shared = with_data @ self.whitener[: self.objective.p + self.objective.profiled].T
-        return np.asarray(((inner + inner.T) / 2 - shared @ shared.T) / self.scale)
+        return ((own + own.T) / 2 - shared @ shared.T) / self.scale
 
     @property
     def coef(self) -> Array:

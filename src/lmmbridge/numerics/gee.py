@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lmmbridge.arrays import Array
+from lmmbridge.arrays import Array, inner
 from lmmbridge.design import Design
 from lmmbridge.errors import DataError, ModelError, choices
 from lmmbridge.numerics.glm import Regression
@@ -65,9 +65,9 @@ class Solution:
         self.weighted = columns if working.weights is None or working.geepack else columns * working.weights
         if isinstance(self.inverse, Exchangeable) and self.weighted is columns and self.inverse.alpha:
             sums = working.sums(columns)
-            cross = (columns @ columns.T - (sums * self.inverse.shares) @ sums.T) / (1 - self.inverse.alpha)
+            cross = (inner(columns, columns) - inner(sums * self.inverse.shares, sums)) / (1 - self.inverse.alpha)
         else:
-            cross = self.solved @ self.weighted.T
+            cross = inner(self.solved, self.weighted)
         self.bread = np.linalg.inv(cross[: len(coef), :-1])
         self.step = self.bread @ cross[: len(coef), -1]
         # A model-based variance must not depend on the units of the weights.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
-from lmmbridge.arrays import Array
+from lmmbridge.arrays import Array, inner, mix
 from lmmbridge.design import Design
 from lmmbridge.errors import DataError
 from lmmbridge.numerics.gaussian import triangular_inverse
@@ -25,7 +25,7 @@ class Regression:
         family = design.spec.family
         self.family: Family = Poisson(family.link) if isinstance(family, NegativeBinomial) else family
         self.basis = triangular_inverse(design.root) * np.sqrt(design.n)
-        self.X, self.y, self.n = ordered(self.basis.T @ design.X.T), ordered(design.y), design.n
+        self.X, self.y, self.n = ordered(mix(self.basis.T, design.X.T)), ordered(design.y), design.n
         self.weights = None if design.weights is None else ordered(design.weights)
         self.offset = None if design.offset is None else ordered(design.offset)
 
@@ -65,7 +65,7 @@ class Regression:
             if iteration == 0:
                 score = score + information * (eta - self.predictor(coef))
             step = np.linalg.solve(
-                (self.X * information) @ self.X.T + 1e-12 * np.eye(len(coef)) * information.mean(), self.X @ score
+                inner(self.X * information, self.X) + 1e-12 * np.eye(len(coef)) * information.mean(), self.X @ score
             )
             coef, eta, mu = self.advance(coef, step)
             if iteration and np.abs(step).max(initial=0) <= tolerance * self.unit(eta):

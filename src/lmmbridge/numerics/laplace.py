@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmmbridge.arrays import Array
+from lmmbridge.arrays import Array, inner
 from lmmbridge.design import Design
 from lmmbridge.estimates import Parameters
 from lmmbridge.numerics.charts import Box, Chart
@@ -213,7 +213,7 @@ class LaplacePoint:
         weighted = (X := self.objective.regression.X) * self.mode.expected
         gathered = self.system.spherical(self.objective.random.gather(weighted))
         modes = self.system.solve(gathered)
-        return weighted @ X.T - gathered @ modes.T, modes
+        return inner(weighted, X) - inner(gathered, modes), modes
 
     def information(self, charts: Sequence[Chart]) -> Array:
         """That of the working linear model. It leaves out how the weights move, which the optimiser learns."""
@@ -223,8 +223,8 @@ class LaplacePoint:
         ]
         shifts = system.shifts(directions, self.spherical[0])
         between = shifts @ modes.T
-        inner = shifts @ system.solve(system.data_part(shifts)).T + between @ np.linalg.solve(fixed, between.T) * 2
-        matrix = np.block([[2 * fixed, 2 * between.T], [2 * between, (inner + inner.T) / 2]])
+        own = shifts @ system.solve(system.data_part(shifts)).T + between @ np.linalg.solve(fixed, between.T) * 2
+        matrix = np.block([[2 * fixed, 2 * between.T], [2 * between, (own + own.T) / 2]])
         if self.state[-1].size:
             matrix = np.pad(matrix, (0, 1))
             matrix[-1, -1] = np.square(_theta_slope(objective, self.family, self.mode.mu)).sum() / 2
@@ -275,16 +275,12 @@ class QuadraturePoint(LaplacePoint):
         points, masses = special.roots_hermitenorm(objective.design.spec.nagq)
         offsets = points[:, None] * np.sqrt(self.system.factor.inverse[0][0])
         # The integrand is largest at the mode, so ratios to it cannot overflow.
-        peak = np.bincount(
-            stack.codes, regression.weighted(self.family.quasi(regression.y, self.mode.mu)), stack.levels
-        )
+        peak = stack.total(regression.weighted(self.family.quasi(regression.y, self.mode.mu)))
         peak -= self.spherical[0] ** 2 / 2
         shares, sums, rows = np.empty(offsets.shape), np.empty(offsets.shape), np.zeros((2, objective.n))
         for k, offset in enumerate(offsets):
             mode = self._mode_at(spherical := self.spherical + offset)
-            height = np.bincount(
-                stack.codes, regression.weighted(self.family.quasi(regression.y, mode.mu)), stack.levels
-            )
+            height = stack.total(regression.weighted(self.family.quasi(regression.y, mode.mu)))
             shares[k] = np.nan_to_num(masses[k] * np.exp(height - spherical[0] ** 2 / 2 - peak + points[k] ** 2 / 2))
             sums[k] = np.where(shares[k] > 0, self.system.spherical(objective.random.gather(mode.score[None]))[0], 0)
             share = shares[k].take(stack.codes)

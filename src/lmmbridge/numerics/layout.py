@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
 from lmmbridge.arrays import Array
+from lmmbridge.design.relationships import Relationship
 
 
 def times(first: Array | None, second: Array | None) -> Array | None:
     """A product in which None stands for ones."""
     return second if first is None else first if second is None else first * second
+
+
+class Totals:
+    """Sums by code. Where equal codes are adjacent, summing their runs is twice as fast as counting into bins."""
+
+    def __init__(self, codes: Array, count: int) -> None:
+        self.codes, self.count, self.starts = codes, count, None
+        if len(codes) > max(6 * count, 1000) and (codes[1:] >= codes[:-1]).all():
+            self.starts = np.flatnonzero(np.concatenate([[True], codes[1:] != codes[:-1]]))
+
+    def __call__(self, values: Array | None) -> Array:
+        if self.starts is None or len(self.starts) < self.count:
+            return np.bincount(self.codes, values, self.count)
+        return np.diff(self.starts, append=len(self.codes)) if values is None else np.add.reduceat(values, self.starts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +39,15 @@ class Stack:
     levels: int
     columns: list[Array | None]
     start: int
+    relationship: Relationship | None = None
 
     @property
     def q(self) -> int:
         return len(self.columns)
+
+    @cached_property
+    def total(self) -> Totals:
+        return Totals(self.codes, self.levels)
 
     def view(self, effects: Array) -> Array:
         """This stack's part of k vectors, as (k, q, levels)."""
@@ -48,15 +70,17 @@ class Link:
     first: list[Array | None]
     second: list[Array | None]
 
+    @cached_property
+    def total(self) -> Totals:
+        return Totals(self.edge, len(self.left))
+
     def cross(self, precision: Array | None) -> Array:
         blocks = np.empty((len(self.first), len(self.second), len(self.left)))
         for a, z in enumerate(self.first):
             weighted = times(z, precision)
             for b, other in enumerate(self.second):
                 mirrored = self.own and b < a
-                blocks[a, b] = (
-                    blocks[b, a] if mirrored else np.bincount(self.edge, times(weighted, other), len(self.left))
-                )
+                blocks[a, b] = blocks[b, a] if mirrored else self.total(times(weighted, other))
         return blocks
 
     def spread(self, blocks: Array) -> Array:
@@ -66,7 +90,7 @@ class Link:
             for a, z in enumerate(self.first)
             for b, other in enumerate(self.second)
         )
-        return sum(found, next(found))  # type: ignore[arg-type, return-value]
+        return sum(found, next(found))  # type: ignore[arg-type]
 
     def multiply(self, blocks: Array, source: Array, target: Array, transposed: bool = False) -> None:
         """Add the blocks' product with `source` to `target`, both (k, q, levels)."""
@@ -75,5 +99,5 @@ class Link:
             return
         start, end = (self.left, self.right) if transposed else (self.right, self.left)
         products = np.einsum("bae,kbe->kae" if transposed else "abe,kbe->kae", blocks, source.take(start, axis=2))
-        for k, a in np.ndindex(products.shape[:2]):
+        for k, a in product(range(len(products)), range(products.shape[1])):
             target[k, a] += np.bincount(end, products[k, a], target.shape[2])

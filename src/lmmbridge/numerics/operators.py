@@ -28,7 +28,7 @@ class Marginal:
 
     def times(self, columns: Array) -> Array:
         system = self.point.system
-        effects = system.effects(system.spherical(self.side.gather(columns)))
+        effects = system.effects(self.side.relate(system.spherical(self.side.gather(columns))))
         return self.side.scatter(effects, self.precision.undo(columns))
 
     def changes(self, directions: Sequence[Array], left_over: Array, less: Array | float = 0.0) -> Array:
@@ -37,7 +37,7 @@ class Marginal:
         `less` is a vector of effects d, and takes Z·dG·d off.
         """
         gathered = self.side.gather(self.precision.apply(left_over[None])) - less
-        effects = self.side.within_terms(directions, gathered[0])
+        effects = self.side.within_terms(directions, self.side.relate(gathered)[0])
         changes = self.side.scatter(effects, np.zeros((len(effects), len(left_over))))
         return (
             np.vstack([changes, self.precision.changes(left_over)]) if self.point.objective.residual.varies else changes

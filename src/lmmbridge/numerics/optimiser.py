@@ -72,6 +72,11 @@ class Atlas:
     def move(self, step: Array) -> State:
         return tuple(chart.move(part) for chart, part in zip(self.charts, self._split(step)))
 
+    def stretched(self, step: Array) -> Array:
+        """Where a variance should be ρ times as large, the average information proposes the step 1 − 1/ρ."""
+        variances = np.concatenate([chart.variances for chart in self.charts]) & (step > self.lower)
+        return np.where(variances, step / (1 - np.minimum(step, 0.7)), step)
+
     def pull(self, slopes: Sequence[Array], step: Array | None = None) -> Array:
         steps = [None] * len(self.charts) if step is None else self._split(step)
         return np.concatenate([c.pull(slope, part) for c, slope, part in zip(self.charts, slopes, steps)]) * self.radius
@@ -197,11 +202,15 @@ def descend(objective: Objective[P], point: P) -> Optimum[P]:
             curvature = _corrected(information, atlas, trail) + np.diag(atlas.curvature)
         else:
             curvature = hessian(objective, point, atlas)
-        step, gain = _newton_step(atlas, curvature, max(reach, 1.0))
-        weak = bool(curvature.diagonal().min() < 12)
-        if gain < tolerance and not ((step <= atlas.lower) & (step < 0)).any():
+        before, (step, gain) = gain, _newton_step(atlas, curvature, max(reach, 1.0))
+        weak, lands = bool(curvature.diagonal().min() < 12), ((step <= atlas.lower) & (step < 0)).any()
+        if gain < tolerance and not lands:
             break
-        moved, reach = _advance(objective, point, atlas, curvature, (step, gain), reach)
+        moved, reach = _advance(objective, point, atlas, curvature, (step, gain), reach, iteration < patience)
+        # A small last step that gains what it promised confirms the curvature, and saves a gradient.
+        last = gain < 3e-5 and iteration and gain**2 < 30 * tolerance * before and not lands
+        if moved and last and abs(point.deviance - moved.deviance - gain) < gain / 6 + _noise(point):
+            return Optimum(moved, gain / 36, weak)
         if moved is None or (iteration > patience + 3 and gain < _noise(point)):
             if iteration >= patience:
                 break
@@ -215,14 +224,21 @@ def _noise(point: Point) -> float:
 
 
 def _advance(
-    objective: Objective[P], point: P, atlas: Atlas, curvature: Array, first: tuple[Array, float], reach: float
+    objective: Objective[P],
+    point: P,
+    atlas: Atlas,
+    curvature: Array,
+    first: tuple[Array, float],
+    reach: float,
+    stretch: bool,
 ) -> tuple[P | None, float]:
     """Shorten the step until it helps. Returns the new point and the next step's reach."""
     step, gain = first
     for _ in range(12):
         if np.abs(step).max() > reach:
             step, gain = _newton_step(atlas, curvature, reach)
-        moved = attempt(objective, atlas.move(step), point)
+        moved = attempt(objective, atlas.move(atlas.stretched(step) if stretch and gain > 0.1 else step), point)
+        stretch = False
         achieved, length = point.deviance - moved.deviance if moved else -np.inf, float(np.abs(step).max())
         if achieved > 1e-3 * gain - _noise(point):
             return moved, min(max(reach, 3 * length), 30.0) if achieved > gain / 4 or gain < 1e-6 else length / 2

@@ -10,7 +10,7 @@ from scipy import sparse
 from lmmbridge.arrays import Array
 
 # A dense system this small costs less than finding its pattern.
-SMALL = 160
+SMALL = 100
 # A level with more than this share of the others as neighbours is cheaper in the dense tail.
 CROWDED = 0.12
 

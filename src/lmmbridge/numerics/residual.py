@@ -62,7 +62,9 @@ class Residual:
 
     def __init__(self, design: Design, fitted: Array | None, own_scale: bool) -> None:
         self.design, self.fitted, self.own_scale = design, fitted, own_scale
-        self.kernel: Kernel | None = kernel_for(design.visits) if design.visits else None
+        self.kernel: Kernel | None = None
+        if design.visits:
+            self.kernel = design.frame.memo["kernel"] = design.frame.memo.get("kernel") or kernel_for(design.visits)
         self.correlation = CorrelationModel(design.visits, self.kernel.apart) if self.kernel and design.visits else None
         self.order = self.kernel.order if self.kernel else None
         base, loadings = self._log_linear()
@@ -75,6 +77,7 @@ class Residual:
         self.k = len(self.loadings)
         spread = np.ptp(self.loadings, axis=1) + own_scale * (np.arange(self.k) == self.k - 1)
         self.radius = 0.5 / np.where(spread > 1e-9, spread, 1)
+        self.only_scale = own_scale and self.k == 1 and not self.correlation
         self.varies = bool(self.k or (self.correlation and self.correlation.free.any()))
 
     def sorted(self, columns: Array) -> Array:

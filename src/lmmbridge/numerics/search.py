@@ -26,7 +26,9 @@ def is_singular(design: Design, relative: Sequence[Array]) -> bool:
     for G, held in zip(relative, design.held.terms):
         values = np.linalg.eigvalsh(G)
         by_choice = len(G) if not held.variances.any() else np.count_nonzero(held.variances == 0)
-        if np.count_nonzero(values < SINGULAR + 1e-14 * values[-1]) > by_choice:
+        if np.count_nonzero(values < SINGULAR + 1e-14 * values[-1]) > by_choice or (
+            design.held.residual is None and values[-1] > 0.5 / SINGULAR and design.spec.known
+        ):
             return True
     return False
 

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from lmmbridge.arrays import Array
+from lmmbridge.design.relationships import Pedigree
 from lmmbridge.errors import UnsupportedModel
 from lmmbridge.numerics.layout import Link, Stack
 from lmmbridge.numerics.ordering import eliminate
@@ -31,8 +32,12 @@ class SparseSolver:
         nodes = np.arange(n_nodes := int(first_node[-1]))
         between = [link for link in links if not link.own]
         lefts, rights = [k.left + first_node[k.f] for k in between], [k.right + first_node[k.g] for k in between]
+        self.related = [(stack, stack.relationship) for stack in stacks if isinstance(stack.relationship, Pedigree)]
+        priors = {stacks.index(stack): sparse.triu(pedigree.inverse, format="coo") for stack, pedigree in self.related}
+        lefts += [prior.row + first_node[f] for f, prior in priors.items()]
+        rights += [prior.col + first_node[f] for f, prior in priors.items()]
         graph = _pattern([nodes, *lefts, *rights], [nodes, *rights, *lefts], (n_nodes, n_nodes))
-        order, pairs, n_eliminated = eliminate(graph, stacks[0].levels * links[0].own)
+        order, pairs, n_eliminated = eliminate(graph, stacks[0].levels * (links[0].own and 0 not in priors))
 
         # From levels to single effects, which lie together in their level's place.
         widths = np.repeat([stack.q for stack in stacks], [stack.levels for stack in stacks])
@@ -48,6 +53,8 @@ class SparseSolver:
             )
         self._lay_out(order[:n_eliminated], pairs, starts, widths)
         self.diagonal = self._find(self.place, self.place)
+        self.priors = [(self._find(places[f][:, k.row], places[f][:, k.col]), k.data) for f, k in priors.items()]
+        self.prior_logdet = sum(stack.q * float(np.log(pedigree.sampling).sum()) for stack, pedigree in self.related)
         self.entries = [self._find(places[k.f][:, None, k.left], places[k.g][None, :, k.right]) for k in links]
         # A link of a factor with itself lists each entry off the diagonal twice.
         self.shares = [
@@ -84,6 +91,8 @@ class SparseFactor:
     def __init__(self, solver: SparseSolver, blocks: list[Array]) -> None:
         self.solver, self.values = solver, np.zeros(len(solver.rows) + solver.n_dense**2)
         self.values[solver.diagonal] = 1
+        for entries, precision in solver.priors:
+            self.values[entries] = precision
         for entries, share, block in zip(solver.entries, solver.shares, blocks):
             np.add.at(self.values, entries.ravel(), (block * share).ravel())
         self._sweep("factor", self.values)
@@ -91,6 +100,14 @@ class SparseFactor:
         if failed:
             raise np.linalg.LinAlgError("Henderson's system is not positive definite")
         self.logdet = float(np.log(self.values[solver.starts[:-1]]).sum() + 2 * np.log(self.tail.diagonal()).sum())
+        self.logdet += solver.prior_logdet
+
+    def duals(self, vectors: Array, solved: Array) -> Array:
+        found = solved.copy()
+        for stack, pedigree in self.solver.related:
+            own = stack.view(found)
+            own[:] = (pedigree.inverse @ own.reshape(-1, stack.levels).T).T.reshape(own.shape)
+        return found
 
     def _tail(self, values: Array) -> Array:
         return values[len(self.solver.rows) :].reshape(self.solver.n_dense, self.solver.n_dense).T

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from lmmbridge.arrays import Array
-from lmmbridge.design import Design, Groups
+from lmmbridge.design import Design, Effects, Groups, group_by
 from lmmbridge.errors import UnsupportedModel
 from lmmbridge.estimates import Parameters
 from lmmbridge.reference.structures import correlation, residual_sd
@@ -21,7 +21,10 @@ BATCH_CELLS = 200_000
 
 def factors(design: Design) -> list[Groups]:
     """Every grouping that makes rows dependent."""
-    return [effects.groups for effects in design.random] + ([design.visits.groups] if design.visits else [])
+    everyone = group_by([], design.n)
+    return [everyone if effects.relationship else effects.groups for effects in design.random] + (
+        [design.visits.groups] if design.visits else []
+    )
 
 
 def connect(groupings: Sequence[Groups], n: int) -> Array:
@@ -48,6 +51,10 @@ def batches(block: Array) -> list[Array]:
     return found
 
 
+def between_levels(effects: Effects, first: Array, second: Array) -> Array:
+    return effects.relationship.dense[first, second] if effects.relationship else first == second
+
+
 class Covariance:
     """`fitted` is the covariate of a variance function that has none of its own."""
 
@@ -61,7 +68,7 @@ class Covariance:
     def _terms(self, rows: Array) -> Iterator[Array]:
         for effects, G in zip(self.design.random, self.parameters.covariances):
             Z, group = effects.Z[rows], effects.groups.codes[rows]
-            yield Z @ G @ Z.transpose(0, 2, 1) * (group[:, :, None] == group[:, None, :])
+            yield Z @ G @ Z.transpose(0, 2, 1) * between_levels(effects, group[:, :, None], group[:, None, :])
 
     def ZGZ(self, rows: Array) -> Array:
         return sum(self._terms(rows), np.zeros((*rows.shape, rows.shape[1])))
@@ -85,7 +92,10 @@ def dense_matrices(design: Design, parameters: Parameters, fitted: Array) -> tup
     if (size := max(design.n, sum(e.q * e.groups.count for e in design.random))) > MAX_BLOCK:
         raise UnsupportedModel(f"The full matrices would have {size:,} rows; the limit is {MAX_BLOCK:,}.")
     Z = sparse_Z(design, [np.eye(effects.q) for effects in design.random]).toarray()
-    parts = [np.kron(np.eye(e.groups.count), G) for e, G in zip(design.random, parameters.covariances)]
+    parts = [
+        np.kron(between_levels(e, *np.ogrid[: e.groups.count, : e.groups.count]), G)
+        for e, G in zip(design.random, parameters.covariances)
+    ]
     G = sparse.block_diag(parts).toarray() if parts else np.empty((0, 0))
     R = Covariance(design, parameters, fitted).R(np.arange(design.n)[None])[0]
     return design.shifted_y.copy(), design.X.copy(), Z, G, R

@@ -27,7 +27,7 @@ class Gaussian:
     def __init__(self, design: Design) -> None:
         self.design = design
         block, own = connect(factors(design), design.n), connect(factors(design)[len(design.random) :], design.n)
-        self.by_blocks = np.bincount(block).max() <= max(LARGE_BLOCK, np.bincount(own).max())
+        self.by_blocks = bool(design.spec.known) or np.bincount(block).max() <= max(LARGE_BLOCK, np.bincount(own).max())
         self.batches = batches(block if self.by_blocks else own)
         # With X = QT and the least-squares residual for y, no digits are lost to origins and units.
         Q, self.T = np.linalg.qr(design.X)
@@ -72,7 +72,10 @@ class Gaussian:
             loglik += (p * np.log(2 * np.pi) - np.linalg.slogdet(cross[:p, :p])[1]) / 2 - np.linalg.slogdet(self.T)[1]
         back, ranef = np.linalg.inv(self.T), []
         for effects, own, G in zip(design.random, whitened.random, covariances):
-            sums = np.column_stack([np.bincount(effects.groups.codes, z * V_inverse_r) for z in own.Z.T])
+            sums = np.column_stack(
+                [np.bincount(effects.groups.codes, z * V_inverse_r, effects.groups.count) for z in own.Z.T]
+            )
+            sums = effects.relationship.dense @ sums if effects.relationship else sums
             ranef.append(sums @ G @ effects.whitening.T)
         coef, vcov = back @ (self.least_squares + shift), back @ np.linalg.inv(cross[:p, :p]) @ back.T
         return Estimates("reference", coef, vcov, parameters, tuple(ranef), float(loglik))

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
 from lmmbridge.arrays import Array
 from lmmbridge.design import Design, Effects, HeldTerm
 from lmmbridge.estimates import Estimates
-from lmmbridge.spec import NegativeBinomial, Unstructured
+from lmmbridge.spec import NegativeBinomial, Unstructured, VarianceFunction
 
 Path = Callable[[Estimates, float], Estimates | None]
 Change = Callable[[Array, float], Array | None]
@@ -30,8 +31,8 @@ def _path(field: str, change: Change, at: int | None = None) -> Path:
         old = getattr(estimates.parameters, field)
         if (new := change(old if at is None else old[at], t)) is None:
             return None
-        new = new if at is None else (*old[:at], new, *old[at + 1 :])  # type: ignore[assignment]
-        return replace(estimates, parameters=replace(estimates.parameters, **{field: new}))
+        changed: dict[str, Any] = {field: new if at is None else (*old[:at], new, *old[at + 1 :])}
+        return replace(estimates, parameters=replace(estimates.parameters, **changed))
 
     return move
 
@@ -77,7 +78,11 @@ def _patterned_changes(effects: Effects, held: HeldTerm, G: Array, noise: float)
             effects, np.outer(sd, sd) * (effects.term.covariance.correlations(rho, q) if rho.size else np.eye(q))
         )
 
-    return (partial(change, k) for k in np.flatnonzero(np.isnan(np.r_[held.variances, held.correlations])))
+    return (partial(change, k) for k in np.flatnonzero(np.isnan(np.r_[held.variances, held.correlations])).tolist())
+
+
+def _stretch(function: VarianceFunction, step: Array, values: Array, t: float) -> Array:
+    return function.natural(function.delta(values) + t * step)
 
 
 def _residual_paths(design: Design, estimates: Estimates, fitted: Array) -> Iterator[Path]:
@@ -87,11 +92,8 @@ def _residual_paths(design: Design, estimates: Estimates, fitted: Array) -> Iter
         function = strata.function
         unit = np.abs(function.slope(fitted if strata.covariate is None else strata.covariate)).max()
 
-        def stretch(values: Array, t: float, step: Array, function=function) -> Array:  # type: ignore[no-untyped-def]
-            return function.natural(function.delta(values) + t * step)
-
         for step in np.eye(len(strata.held))[~strata.held] / unit:
-            yield _path("variance", partial(stretch, step=step), i)
+            yield _path("variance", partial(_stretch, function, step), i)
     if visits := design.visits:
 
         def shift(k: int, values: Array, t: float) -> Array | None:
@@ -99,7 +101,7 @@ def _residual_paths(design: Design, estimates: Estimates, fitted: Array) -> Iter
             values = values + t * room * np.eye(len(values))[k]
             return values if visits.structure.admits(values, max(visits.m, 2)) else None
 
-        yield from (_path("correlation", partial(shift, k)) for k in np.flatnonzero(~visits.held))
+        yield from (_path("correlation", partial(shift, k)) for k in np.flatnonzero(~visits.held).tolist())
 
 
 def paths(design: Design, estimates: Estimates, fitted: Array, noise: float) -> list[Path]:
@@ -109,7 +111,7 @@ def paths(design: Design, estimates: Estimates, fitted: Array, noise: float) -> 
         steps = np.linalg.inv(design.root).T * np.sqrt(design.n * noise) / 4
         found += [partial(lambda step, e, t: replace(e, coef=e.coef + t * step), step) for step in steps]
     for i, (effects, held, G) in enumerate(zip(design.random, design.held.terms, estimates.parameters.covariances)):
-        small = noise * effects.groups.count / design.n
+        small = noise * effects.noise
         free = effects.term.covariance == Unstructured() and not held.count
         changes = _free_changes(effects, G, small) if free else _patterned_changes(effects, held, G, small)
         found += [_path("covariances", change, i) for change in changes]

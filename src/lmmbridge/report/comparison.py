@@ -52,7 +52,11 @@ class Report(Comparison, Printable):
         given += [f"external={{{', '.join(f'{as_python(name)}: ...' for name in self.external)}}}"] * bool(
             self.external
         )
-        return self.command or model_call(arguments(self.design.spec), "data", f".compare({', '.join(given)})")
+        return self.command or model_call(
+            arguments(self.design.spec),
+            "data" + ", known=..." * bool(self.design.spec.known),
+            f".compare({', '.join(given)})",
+        )
 
     def _code(self, engine: str) -> str:
         try:
@@ -85,10 +89,10 @@ class Report(Comparison, Printable):
 
     def _sections(self, full: bool) -> Iterator[Section]:
         yield Section("Model", [headline(self.design), *particulars(self.design)], folded=True)
-        yield Section("Side by side", grid=Grid.of(self.table, **FORMATS))
+        yield Section("Side by side", grid=Grid.of(self.table, FORMATS))
         for name, table in self.external.items():
-            yield Section(f"Against {name}", grid=Grid.of(table, **FORMATS))
-        yield Section("The reference's checks", grid=Grid.of(self.checks, **FORMATS))
+            yield Section(f"Against {name}", grid=Grid.of(table, FORMATS))
+        yield Section("The reference's checks", grid=Grid.of(self.checks, FORMATS))
         yield Section("Conversions", self.conversions)
         yield Section("Not compared", self.not_compared)
         yield Section(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -37,7 +37,7 @@ class Grid:
     numeric: list[bool]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, index: bool = True, **formats: str) -> Grid:
+    def of(cls, frame: pd.DataFrame, formats: Mapping[str, str] = {}, index: bool = True) -> Grid:
         """`formats` has a format for each column that does not want seven digits."""
         names = [str(name or "") for name in frame.index.names] * index
         labels = (map(cell, label if isinstance(label, tuple) else [label]) if index else () for label in frame.index)

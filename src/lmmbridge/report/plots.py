@@ -13,6 +13,7 @@ from scipy import special
 from lmmbridge.arrays import Array
 from lmmbridge.design import Design
 from lmmbridge.errors import LmmBridgeError, ModelError, choices
+from lmmbridge.genetics.accuracy import CrossValidation
 from lmmbridge.inference import population, prediction, variation
 from lmmbridge.inference.gee import schedule
 from lmmbridge.inference.means import MarginalMeans
@@ -220,4 +221,21 @@ def shrinkage(G: Any, Z: Any, covariances: Mapping[str, Any], r: Any) -> Any:
         axes.set(title=text(name), xlabel="Effect")
         axes.locator_params(axis="x", integer=True)
     each[0].legend()
+    return figure
+
+
+def accuracy_by_folds(runs: Mapping[int, CrossValidation]) -> Any:
+    """The three accuracies against the number of folds, from {k: model.cross_validate(k)}."""
+    figure, (axes,) = panels()
+    counts = sorted(runs)
+    for name, style in (("corrected", "o-"), ("instant", "s--"), ("hold", "^:")):
+        axes.plot(counts, [getattr(runs[count], name) for count in counts], style, label=name)
+    if baselines := {
+        count: run.baseline["corrected"].mean() for count, run in sorted(runs.items()) if run.baseline is not None
+    }:
+        axes.plot(list(baselines), list(baselines.values()), "x-", label="corrected, permuted", **GUIDE)
+    axes.set(xscale="log", xlabel="Folds", ylabel="Accuracy")
+    axes.set_xticks(counts, list(map(str, counts)))
+    axes.minorticks_off()
+    axes.legend()
     return figure

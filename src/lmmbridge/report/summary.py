@@ -43,6 +43,8 @@ def particulars(design: Design) -> Iterator[str]:
     yield from (f"{name}: {describe(source)}" for name, source in given.items() if source)
     if spec.variance or spec.correlation:
         yield f"Residuals: {', '.join(map(str, [*spec.variance, *filter(None, [spec.correlation])]))}"
+    if spec.known:
+        yield f"Known covariance: {', '.join(spec.known)}"
     if spec.held:
         yield "Held: " + ", ".join(f"{' '.join([group, *names])} = {value:g}" for group, names, value in spec.held)
     counts = {effects.term.name: effects.groups.count for effects in design.random}
@@ -90,20 +92,20 @@ class Summary(Printable):
         yield Section(
             "Coefficients",
             [f"Tests and 95% intervals: {self.table.attrs['method']}.", *self.remarks],
-            Grid.of(self.table, **FORMATS),
+            Grid.of(self.table, FORMATS),
         )
         if spec.family.link in ("logit", "log"):
             kind = (
                 "Odds" if spec.family.link == "logit" else "Risk" if spec.family.name == "binomial" else "Rate or mean"
             )
-            yield Section(f"{kind} ratios", grid=Grid.of(wald.ratios(result, self.table), **FORMATS))
+            yield Section(f"{kind} ratios", grid=Grid.of(wald.ratios(result, self.table), FORMATS))
         if spec.gee:
             errors = pd.DataFrame({"robust": result.se, "model": result.model_se, "ratio": result.se / result.model_se})
-            yield Section("Standard errors", grid=Grid.of(errors, **FORMATS))
+            yield Section("Standard errors", grid=Grid.of(errors, FORMATS))
             with suppress(LmmBridgeError):
                 if (visits := gee.missing_visits(result.design, None, None))["share_missing"].any():
                     caution = "A GEE assumes that visits are missing completely at random."
-                    yield Section("Missing visits", [caution], Grid.of(visits.head(30), share_missing=".3f"))
+                    yield Section("Missing visits", [caution], Grid.of(visits.head(30), {"share_missing": ".3f"}))
         else:
             extra = [f"theta: {result.theta:.6g}"] if result.theta else []
             with suppress(LmmBridgeError):
@@ -129,30 +131,9 @@ class Summary(Printable):
 
     def to_dict(self) -> dict[str, Any]:
         result = self.result
-        names = (
-            "engine",
-            "nobs",
-            "n_missing",
-            "converged",
-            "singular",
-            "loglik",
-            "aic",
-            "bic",
-            "sigma",
-            "scale",
-            "theta",
-        )
-        names += (
-            "coef",
-            "se",
-            "varcorr",
-            "variance_parameters",
-            "correlation_parameters",
-            "notes",
-            "warnings",
-            "versions",
-        )
+        names = "engine nobs n_missing converged singular loglik aic bic sigma scale theta coef se varcorr"
+        names += " variance_parameters correlation_parameters notes warnings versions"
         found = {"formula": result.spec.formula, "method": result.spec.method} | {
-            name: getattr(result, name) for name in names
+            name: getattr(result, name) for name in names.split()
         }
         return found | {"coefficients": self.table, "tests": self.table.attrs["method"]}

@@ -41,6 +41,8 @@ class Spec:
     contrasts: tuple[tuple[str, str], ...]
     held: tuple[Held, ...]
     conventions: str
+    # The known covariance of each grouping variable that has one.
+    known: Mapping[str, Any] = field(compare=False)
     # The arguments that gave parts of the model outside its formula.
     beside_formula: Mapping[str, Any] = field(compare=False)
 
@@ -114,6 +116,7 @@ def build_spec(
     subset: Source | None = None,
     contrasts: Mapping[str, str] | str | None = None,
     conventions: str = "default",
+    known: Mapping[str, Any] | None = None,
 ) -> Spec:
     """`columns` says what '.' stands for, and `is_factor` whether `us(x | g)` is over visits."""
     if not isinstance(conventions, str) or conventions not in CONVENTIONS:
@@ -147,6 +150,7 @@ def build_spec(
         contrasts=_read_contrasts(contrasts),
         held=(),
         conventions=conventions,
+        known=known or {},
         beside_formula={"random": random, "variance": VarComb(variance or ()), "correlation": correlation},
     )
     if problem := _conflict(spec):
@@ -174,6 +178,11 @@ def _conflict(spec: Spec) -> str | None:
         return "Quadrature (nagq) is for generalised linear mixed models."
     if spec.kind != "gaussian" and (spec.variance or spec.correlation):
         return "Variance functions and residual correlations are for Gaussian mixed models, not for a GEE or a GLMM."
+    groups = [term.name for term in spec.random if len(term.group) == 1]
+    if absent := [name for name in spec.known if name not in groups]:
+        return f"`known` names {absent[0]!r}, which is no random-effect term's one grouping variable. {choices(absent[0], groups)}"
+    if spec.known and spec.kind != "gaussian":
+        return "A known covariance is supported in Gaussian models only."
     if spec.gee and spec.random:
         return "A GEE has no random effects. Remove either the random-effect terms or `gee`."
     if spec.gee and isinstance(spec.family, NegativeBinomial):

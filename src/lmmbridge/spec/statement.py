@@ -54,16 +54,20 @@ def plain(value: Any) -> Any:
     return value
 
 
-def revived(value: Any) -> Any:
-    """The inverse of `plain`, for the arguments that take structures."""
+def _structure(value: Any) -> Any:
     if isinstance(value, list):
-        return [revived(entry) for entry in value]
-    if not isinstance(value, dict) or value.get("kind") not in STRUCTURES:
+        return [_structure(entry) for entry in value]
+    if not isinstance(value, dict) or not isinstance(kind := value.get("kind"), str) or kind not in STRUCTURES:
         raise ModelError(f"Expected a structure whose `kind` is one of {', '.join(STRUCTURES)}.")
     try:
-        return STRUCTURES[value["kind"]](**{key: entry for key, entry in value.items() if key != "kind"})
+        return STRUCTURES[kind](**{key: entry for key, entry in value.items() if key != "kind"})
     except TypeError as error:
-        raise ModelError(f"{value['kind']} does not take these arguments: {error}") from None
+        raise ModelError(f"{kind} does not take these arguments: {error}") from None
+
+
+def revived(given: dict[str, Any]) -> dict[str, Any]:
+    """The inverse of `arguments`."""
+    return {key: _structure(value) if key in TAKE_STRUCTURES else value for key, value in given.items()}
 
 
 TAKE_STRUCTURES = ("variance", "correlation", "gee")

@@ -57,6 +57,8 @@ def deparse(expr: Expr) -> str:
         return f"({', '.join(args)})"
     if function == "[" and args:
         return f"{args[0]}[{', '.join(args[1:])}]"
+    if function == "[[" and len(args) == 2:
+        return f"{args[0]}[[{args[1]}]]"
     if function in _TIGHT:
         return function.join(args)
     if function in _SPACED or function.startswith("%"):

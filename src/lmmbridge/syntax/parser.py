@@ -5,7 +5,7 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
-from lark import Lark, Token, Transformer_NonRecursive, Tree, UnexpectedInput, v_args
+from lark import Lark, Token, Transformer_NonRecursive, UnexpectedInput, v_args
 from lark.exceptions import VisitError
 
 from lmmbridge.errors import FormulaError
@@ -34,8 +34,8 @@ class _Builder(Transformer_NonRecursive):
     def place(self, token: Token) -> Place:
         return Place(self.text, token.start_pos or 0)
 
-    def start(self, *parts: Expr | Tree) -> Expr:
-        return next(part for part in parts if not isinstance(part, Tree))
+    def start(self, left: Expr | None, value: Expr, right: Expr | None) -> tuple[Expr | None, Expr]:
+        return left or right, value
 
     def name(self, *tokens: Token) -> Expr:
         word, place = tokens[-1], self.place(tokens[0])  # a package prefix changes nothing
@@ -59,18 +59,19 @@ class _Builder(Transformer_NonRecursive):
         return call("^" if operator == "**" else str(operator), left, right, place=self.place(operator))
 
     def argument(self, tag: Name | Constant | None, value: Expr) -> tuple[str | None, Expr]:
-        return tag and (tag.name if isinstance(tag, Name) else str(tag.value)), value
+        return None if tag is None else tag.name if isinstance(tag, Name) else str(tag.value), value
 
-    def arguments(self, *pairs: tuple[str | None, Expr] | None) -> list[tuple[str | None, Expr]]:
-        return [pair for pair in pairs if pair]
+    def arguments(self, *pairs: tuple[str | None, Expr] | None) -> list[tuple[str | None, Expr] | None]:
+        return list(pairs)
 
-    def call(self, function: Expr, pairs: list[tuple[str | None, Expr]]) -> Expr:
+    def call(self, function: Expr, given: list[tuple[str | None, Expr] | None]) -> Expr:
+        pairs = [pair for pair in given if pair]
         if not isinstance(function, Name):
             raise error_at(function, "Only a function's name can stand before '('. Is an operator missing?")
         return Call(function.name, tuple(arg for _, arg in pairs), tuple(tag for tag, _ in pairs), function.place)
 
-    def index(self, value: Expr, bracket: Token, pairs: list[tuple[str | None, Expr]]) -> Expr:
-        return call("[", value, *(arg for _, arg in pairs), place=self.place(bracket))
+    def index(self, value: Expr, bracket: Token, pairs: list[tuple[str | None, Expr] | None]) -> Expr:
+        return call("[", value, *(pair[1] if pair else Constant(None) for pair in pairs), place=self.place(bracket))
 
 
 @cache
@@ -90,10 +91,15 @@ def _check_depth(expr: Expr) -> None:
 @lru_cache(maxsize=256)
 def parse(text: str) -> Expr:
     """Read one R expression. An assignment gives the value that is assigned."""
+    return parse_assignment(text)[1]
+
+
+def parse_assignment(text: str) -> tuple[Expr | None, Expr]:
+    """What is assigned to, if anything, and the value."""
     if len(text) > MAX_LENGTH:
         raise FormulaError(f"The expression has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     try:
-        expr: Expr = _Builder(text).transform(_grammar().parse(text))
+        target, expr = _Builder(text).transform(_grammar().parse(text))
     except VisitError as error:
         raise error.orig_exc from None
     except UnexpectedInput as error:
@@ -104,5 +110,5 @@ def parse(text: str) -> Expr:
             offset = error.pos_in_stream or 0
             problem = f"unexpected {str(token or text[offset])!r}. A name with spaces or symbols goes in `backquotes`."
         raise FormulaError(f"Syntax error: {problem}{Place(text, offset).pointer()}") from None
-    _check_depth(expr)
-    return expr
+    _check_depth(call("(", expr, target or expr))
+    return target, expr

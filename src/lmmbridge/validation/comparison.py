@@ -51,7 +51,7 @@ class Comparison:
                 '`external` maps names of your own, which are not those of engines, to results: {"sas": table}.'
             )
         outside = [read_external(str(name), source, options.timeout) for name, source in (external or {}).items()]
-        self.design, self.options, self.results, self.left_out = design, options, {}, dict[str, str]()
+        self.design, self.options, self.results, self.left_out = design, options, dict[str, Result](), dict[str, str]()
         self._fit(list(ENGINES) if engines is None else [engines] if isinstance(engines, str) else list(engines))
         self.verdicts = Referee(design).judge(self.results)
         # The earliest engine wins a tie, so that rounding does not choose.

@@ -245,7 +245,7 @@ def explain_external(best: Result, external: External) -> Explanation:
     ]
     table = pd.DataFrame(
         rows,
-        pd.MultiIndex.from_arrays(list(zip(*lines)) or [[], []], names=["quantity", "term"]),
+        pd.MultiIndex.from_arrays(list(zip(*lines)) or [(), ()], names=["quantity", "term"]),
         ["given", "this model", "reproduced", "difference", "tolerance"],
     )
     compared = {term for _, term in lines}

@@ -129,7 +129,7 @@ def _from_rds(name: str, path: Path, timeout: float) -> External:
     if not path.is_file():
         raise DataError(f"There is no file {str(path)!r}.")
     fit, _ = session.call("read_fit", str(path), timeout)
-    labels = (_component(*(word or None for word in row)) for row in zip(fit["group"], fit["first"], fit["second"]))
+    labels = (_component(*row) for row in zip(fit["group"], fit["first"], fit["second"]))
     others = dict(zip(labels, fit["variance"])) | {"loglik": fit["loglik"][0], "nobs": fit["nobs"][0]}
     coef, se = (_exact(dict(zip(fit["names"], fit[part]))) for part in ("coef", "se"))
     return External(name, coef, se, _exact(others), fit["rows"] - 1 if len(fit["rows"]) else None)

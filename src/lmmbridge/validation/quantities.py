@@ -63,7 +63,7 @@ def effect_units(result: Result) -> list[Array]:
     """For each term's effects, an SD that stays above zero where their own does not."""
     noise, found = typical_variance(result), []
     for effects, G in zip(result.design.random, result.estimates.parameters.covariances):
-        errors = np.square(effects.whitening).sum(axis=1) * noise * effects.groups.count / result.nobs
+        errors = np.square(effects.whitening).sum(axis=1) * noise * effects.noise
         found.append(np.sqrt(G.diagonal() + errors))
     return found
 

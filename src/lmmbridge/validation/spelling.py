@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import combinations_with_replacement, permutations, product
 from typing import TypeVar
 
@@ -161,7 +160,9 @@ class Cells:
                 self._columns(i, None if k == "full" else omitted.get(i), sums and k is not None)
                 for i, k in zip(term, kinds)
             ]
-            columns |= {(number, cell): reduce(np.multiply, map(dict.get, parts, cell)) for cell in product(*parts)}
+            columns |= {
+                (number, cell): np.prod([part[k] for part, k in zip(parts, cell)], axis=0) for cell in product(*parts)
+            }
         order = sorted(columns, key=lambda cell: cell not in cells.values())
         matrix = np.column_stack([columns[cell] for cell in order])
         kept = independent_columns(matrix)[0]

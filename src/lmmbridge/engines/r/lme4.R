@@ -10,7 +10,9 @@ fit_lme4 <- function(request) {
   formula <- reformulate(c(fixed_terms(request), bars), "y", env = new.env(parent = asNamespace("lme4")))
   gaussian <- request$family == "gaussian"
   control <- do.call(if (gaussian) lme4::lmerControl else lme4::glmerControl, request$control)
-  fit <- if (gaussian) {
+  fit <- if (any(vapply(request$terms, function(term) !is.null(term$root), NA))) {
+    fit_related(formula, data, control, request)
+  } else if (gaussian) {
     lme4::lmer(formula, data, REML = request$reml, control = control, weights = w, offset = o)
   } else if (request$family == "negative.binomial" && is.null(request$theta)) {
     fit_theta(formula, data, control, request)
@@ -38,4 +40,18 @@ fit_theta <- function(formula, data, control, request) {
   fit <- do.call("glmer.nb", c(arguments, request$theta_control))
   attr(fit, "nb_theta") <- lme4::getME(fit, "glmer.nb.theta")
   fit
+}
+
+# lmer's own steps, with a known covariance's factor put into Z between the first two.
+fit_related <- function(formula, data, control, request) {
+  control$checkControl[c("check.nobs.vs.nlev", "check.nobs.vs.nRE")] <- "ignore"
+  parts <- lme4::lFormula(formula, data, REML = request$reml, control = control, weights = w, offset = o)
+  blocks <- Map(function(Zt, group, effects) {
+    root <- request$terms[[as.integer(sub("g", "", group))]]$root
+    if (is.null(root)) Zt else Matrix::Matrix(kronecker(t(root), diag(length(effects))), sparse = TRUE) %*% Zt
+  }, parts$reTrms$Ztlist, names(parts$reTrms$cnms), parts$reTrms$cnms)
+  parts$reTrms$Zt <- do.call(rbind, unname(blocks))
+  deviance <- do.call(lme4::mkLmerDevfun, parts)
+  best <- lme4::optimizeLmer(deviance, control$optimizer, control = control$optCtrl, calc.derivs = FALSE)
+  lme4::mkMerMod(environment(deviance), best, parts$reTrms, parts$fr)
 }

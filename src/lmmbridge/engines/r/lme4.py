@@ -74,10 +74,17 @@ def _controls(design: Design, options: Options) -> list[Request]:
 def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineError]:
     spec, conditioning = design.spec, Conditioning.of(design, options)
     pieces = [(t, *piece) for t, effects in enumerate(design.random) for piece in _pieces(effects)]
+    # With a known covariance, lme4 fits independent effects u of the levels that have records, and the effects are Fu.
+    roots = [e.relationship.recorded_root(e.groups.codes) if e.relationship else None for e in design.random]
+    levels = [
+        (None, e.groups.codes) if F is None else np.unique(e.groups.codes, return_inverse=True)
+        for e, F in zip(design.random, roots)
+    ]
     terms = [
         {
+            "root": None if (F := roots[t]) is None else F[levels[t][0]],
             "Z": design.random[t].Z @ conditioning.whitenings[t][:, columns],
-            "group": design.random[t].groups.codes + 1,
+            "group": levels[t][1] + 1,
             "structure": structure,
             "hom": design.random[t].term.covariance.homogeneous,
         }
@@ -114,7 +121,12 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineErr
             coef,
             vcov,
             parameters,
-            conditioning.ranef([np.hstack(parts) for parts in by_term(answer["ranef"])]),
+            conditioning.ranef(
+                [
+                    np.hstack(parts) if F is None else F @ np.hstack(parts)
+                    for F, parts in zip(roots, by_term(answer["ranef"]))
+                ]
+            ),
             loglik + (design.saturated if spec.nagq > 1 else 0),
             reported=reported | criteria(loglik, answer["df"], design.n) | {"singular": bool(answer["singular"][0])},
         )

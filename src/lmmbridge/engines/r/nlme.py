@@ -39,6 +39,8 @@ def _levels(design: Design) -> list[tuple[Groups, list[int]]]:
 def refusal(design: Design) -> str | None:
     if design.spec.kind != "gaussian":
         return "fits Gaussian models by likelihood only"
+    if design.spec.known:
+        return "has no known covariance between groups"
     if design.spec.held or not design.p:
         return "cannot hold variance parameters" if design.p else "needs at least one fixed effect"
     if design.offset is not None and any(strata.covariate is None for strata in design.variance):

@@ -32,3 +32,18 @@ lme_components <- function(fit) {
   })
   do.call(rbind, c(parts, list(data.frame(grp = "Residual", var1 = NA, var2 = NA, vcov = fit$sigma^2))))
 }
+
+# A package's data frame, as numbers and as codes with their levels.
+data_set <- function(request) {
+  found <- new.env()
+  for (package in Filter(function(package) nzchar(system.file(package = package)), request$packages)) {
+    if (!exists(request$name, found, inherits = FALSE)) utils::data(list = request$name, package = package, envir = found)
+  }
+  frame <- found[[request$name]]
+  if (!is.data.frame(frame)) stop("The script's packages have no data frame of that name.")
+  lapply(unclass(frame), function(column) {
+    if (is.numeric(column)) return(as.numeric(column))
+    column <- as.factor(column)
+    list(codes = replace(as.integer(column), is.na(column), 0L), levels = levels(column), ordered = is.ordered(column))
+  })
+}

@@ -29,7 +29,7 @@ def to_r(r: Any, value: Any) -> Any:
         return r.BoolSexpVector(array.tolist())
     kind, dtype = (r.IntSexpVector, np.intc) if array.dtype.kind == "i" else (r.FloatSexpVector, float)
     flat = np.ascontiguousarray(array.ravel(order="F"), dtype)
-    vector = kind.from_memoryview(memoryview(flat)) if flat.size else kind([])
+    vector = kind.from_memoryview(flat.data) if flat.size else kind([])
     if array.ndim > 1:
         vector.do_slot_assign("dim", r.IntSexpVector(array.shape))
     return vector

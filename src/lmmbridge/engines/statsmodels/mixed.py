@@ -34,8 +34,8 @@ class Plan:
 
 def arrange(design: Design) -> Plan | str:
     top = min((effects.groups for effects in design.random), key=lambda groups: groups.count)
-    if any(effects.groups.parents(top) is None for effects in design.random):
-        top = group_by([], design.n)  # crossed factors lie within one group of all the rows
+    if design.spec.known or any(effects.groups.parents(top) is None for effects in design.random):
+        top = group_by([], design.n)  # crossed or related levels lie within one group of all the rows
     on_top = [t for t, e in enumerate(design.random) if e.groups.count == top.count]
     whole = [t for t in on_top if design.random[t].q == 1 or design.random[t].term.covariance == Unstructured()]
     main, components = max(whole, key=lambda t: design.random[t].q, default=None), []
@@ -101,26 +101,25 @@ class _Problem:
         self.design, self.conditioning, self.plan = design, conditioning, plan
         self.root = np.ones(design.n) if weights is None else np.sqrt(weights)
         self.Z = [self.root[:, None] * effects.Z @ A for effects, A in zip(design.random, conditioning.whitenings)]
-        self.levels: list[list[Array]] = []
-        matrices = []
+        # With a known covariance the component has independent effects u, and the levels' effects are Fu.
+        self.factors = [e.relationship.recorded_root(e.groups.codes) if e.relationship else None for e in design.random]
         rows = (
             np.split(np.argsort(plan.top.codes, kind="stable"), np.cumsum(plan.top.sizes)[:-1])
             if plan.components
             else []
         )
-        for t, columns in plan.components:
-            codes = design.random[t].groups.codes
-            self.levels.append([np.unique(codes[group]) for group in rows])
-            matrices.append(
-                [
-                    ((codes[group, None] == levels)[:, :, None] * self.Z[t][group][:, None, columns]).reshape(
-                        len(group), -1
-                    )
-                    for group, levels in zip(rows, self.levels[-1])
-                ]
-            )
+        self.levels = [[np.unique(design.random[t].groups.codes[group]) for group in rows] for t, _ in plan.components]
+        matrices = [
+            [self._block(t, columns, *pair) for pair in zip(rows, levels)]
+            for (t, columns), levels in zip(plan.components, self.levels)
+        ]
         names = [[list(map(str, range(matrix.shape[1]))) for matrix in component] for component in matrices]
         self.components = VCSpec([f"v{i}" for i in range(len(names))], names, matrices) if matrices else None
+
+    def _block(self, t: int, columns: list[int], rows: Array, levels: Array) -> Array:
+        codes, F = self.design.random[t].groups.codes[rows], self.factors[t]
+        incidence = codes[:, None] == levels if F is None else F[codes]
+        return (incidence[:, :, None] * self.Z[t][rows][:, None, columns]).reshape(len(rows), -1)
 
     def fit(self, settings: dict[str, Any]) -> Estimates:
         from statsmodels.regression.mixed_linear_model import MixedLM
@@ -161,5 +160,8 @@ class _Problem:
                 ranef[main][level_of[group]], values = np.split(values, [ranef[main].shape[1]])
             for (t, columns), levels in zip(self.plan.components, self.levels):
                 own, values = np.split(values, [len(levels[group]) * len(columns)])
-                ranef[t][np.ix_(levels[group], columns)] = own.reshape(-1, len(columns))
+                if (F := self.factors[t]) is None:
+                    ranef[t][levels[group][:, None], columns] = own.reshape(-1, len(columns))
+                else:
+                    ranef[t][:, columns] = F @ own.reshape(-1, len(columns))
         return ranef

@@ -1,0 +1,230 @@
+"""Known covariances between a term's levels: a matrix, or a pedigree with its sparse inverse."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse
+
+from lmmbridge.arrays import Array
+from lmmbridge.design.groups import Groups
+from lmmbridge.design.values import as_factor, identifiers, text
+from lmmbridge.errors import DataError, UnsupportedModel
+
+MAX_DENSE = 20_000
+
+
+def check_dense(size: int, what: str) -> None:
+    if size > MAX_DENSE:
+        raise UnsupportedModel(f"{what} would be dense, with a side of {size:,}; the limit is {MAX_DENSE:,}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Relationship:
+    """Vectors over the individuals are stored (k, individuals). `memo` keeps a decomposition for the next fit."""
+
+    labels: pd.Index
+    memo: dict[Any, Any] = field(default_factory=dict, kw_only=True, repr=False)
+
+    @property
+    def diagonal(self) -> Array:
+        raise NotImplementedError
+
+    @property
+    def dense(self) -> Array:
+        raise NotImplementedError
+
+    @property
+    def root(self) -> Any:
+        """An F with FF' = K, as a matrix or a linear operator."""
+        raise NotImplementedError
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """What defines it, beside the labels."""
+        raise NotImplementedError
+
+    def times(self, vectors: Array) -> Array:
+        raise NotImplementedError
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.dense, self.labels, self.labels, copy=True)
+
+    @cached_property
+    def _places(self) -> pd.Index:
+        return identifiers(self.labels.to_numpy())
+
+    def groups(self, own: Groups, name: str) -> Groups:
+        """The rows' groups, matched by label, with a level for every individual."""
+        (key,) = own.keys
+        places = self._places.get_indexer(identifiers(key.levels))[key.codes]
+        if (absent := np.flatnonzero(places < 0)).size:
+            examples = ", ".join(repr(key.labels[code]) for code in key.codes[absent[:5]])
+            raise DataError(
+                f"{len(absent)} level(s) of {name} have records but are not in its known covariance: {examples}."
+            )
+        values = self.labels.to_numpy()
+        everyone = as_factor(values) if values.dtype.kind in "if" else text(values)
+        return Groups(places[own.codes], len(values), (everyone,))
+
+    def recorded_root(self, codes: Array) -> Array:
+        """An F with a column for each individual with records, that gives K between those and everyone."""
+        values, vectors = np.linalg.eigh(self.dense[np.ix_(recorded := np.unique(codes), recorded)])
+        return self.dense[:, recorded] @ (vectors / np.sqrt(np.where(values > 1e-10 * values[-1], values, np.inf)))
+
+
+@dataclass(frozen=True, eq=False)
+class Kinship(Relationship):
+    """`markers` has a column for each marker, such that their effects are its transpose times K⁻¹a."""
+
+    matrix: Array = field(repr=False)
+    markers: pd.DataFrame | None = field(default=None, repr=False)
+
+    @property
+    def diagonal(self) -> Array:
+        return self.matrix.diagonal()
+
+    @property
+    def dense(self) -> Array:
+        return self.matrix
+
+    @cached_property
+    def root(self) -> Array:
+        return pivoted_root(self.matrix)[0]
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {"matrix": self.matrix}
+
+    def times(self, vectors: Array) -> Array:
+        return vectors @ self.matrix
+
+
+def pivoted_root(matrix: Array) -> tuple[Array, Array]:
+    """F with a column for each dimension of the matrix's range, and the rows on which F is lower triangular."""
+    root, pivots, rank, _ = linalg.lapack.dpstrf(matrix, tol=1e-11 * matrix.diagonal().max(), lower=True)
+    return np.tril(root[:, :rank])[np.argsort(pivots)], pivots[:rank] - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Pedigree(Relationship):
+    """Parents come before their offspring. `parents` has each one's two, or -1, and `inbreeding` its coefficient.
+
+    A = TDT', where T⁻¹ = I − ½·parents and D has the variances of Mendelian sampling.
+    """
+
+    parents: Array = field(repr=False)
+    coefficients: Array = field(repr=False)
+
+    @property
+    def inbreeding(self) -> pd.Series:
+        return pd.Series(self.coefficients, self.labels, name="inbreeding", copy=True)
+
+    @property
+    def diagonal(self) -> Array:
+        return 1 + self.coefficients
+
+    @cached_property
+    def sampling(self) -> Array:
+        return 1 - np.append(self.diagonal, 0)[self.parents].sum(axis=1) / 4
+
+    @cached_property
+    def _descent(self) -> sparse.csr_array:
+        child, side = np.nonzero(self.parents >= 0)
+        size = len(self.labels)
+        return sparse.eye_array(size, format="csr") - sparse.csr_array(
+            (np.full(len(child), 0.5), (child, self.parents[child, side])), (size, size)
+        )
+
+    @cached_property
+    def inverse(self) -> sparse.csr_array:
+        """Henderson's rules, with inbreeding."""
+        return (self._descent.T @ sparse.diags_array(1 / self.sampling) @ self._descent).tocsr()
+
+    @property
+    def root(self) -> Any:
+        from scipy.sparse.linalg import LinearOperator, spsolve_triangular
+
+        sd, descent = np.sqrt(self.sampling)[:, None], self._descent
+
+        def down(columns: Array) -> Array:
+            return spsolve_triangular(descent, sd * columns.reshape(len(sd), -1), unit_diagonal=True)
+
+        def up(columns: Array) -> Array:
+            return sd * spsolve_triangular(descent.T.tocsr(), columns.reshape(len(sd), -1), False, unit_diagonal=True)
+
+        return LinearOperator(descent.shape, down, up, down, float, up)
+
+    @cached_property
+    def dense(self) -> Array:
+        check_dense(len(self.labels), "The relationship matrix")
+        return self.times(np.eye(len(self.labels)))
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {"parents": self.parents, "coefficients": self.coefficients}
+
+    def times(self, vectors: Array) -> Array:
+        return (self.root @ (self.root.T @ vectors.T)).T
+
+
+def unique_labels(labels: Any, what: str) -> pd.Index:
+    index = pd.Index(list(labels))
+    if isinstance(index, pd.MultiIndex) or index.hasnans:
+        raise DataError(f"Each individual in {what} needs one label.")
+    if (twice := identifiers(index.to_numpy()).duplicated()).any():
+        raise DataError(f"{what} lists {index[twice][0]!r} twice.")
+    return index
+
+
+def _semi_definite(matrix: Array, labels: pd.Index, what: str) -> Array:
+    """Rounding in a file leaves a singular matrix with tiny negative eigenvalues, which are set to zero."""
+    size, typical = len(matrix), float(np.abs(matrix.diagonal()).mean())
+    shifted = np.array(matrix.T, order="F")
+    shifted[np.diag_indices(size)] += 1e-11 * typical
+    if not linalg.lapack.dpotrf(shifted, lower=True, clean=False, overwrite_a=True)[1]:
+        return matrix
+    values, vectors = np.linalg.eigh(matrix)
+    if values[0] < -1e-6 * np.sqrt(size) * typical or not typical:
+        worst = ", ".join(repr(label) for label in labels[np.argsort(-np.abs(vectors[:, 0]))[:3]])
+        raise DataError(
+            f"{what} is not positive semi-definite, or is zero: it has the eigenvalue {values[0]:.3g}, mostly on {worst}."
+        )
+    root = vectors * np.sqrt(values.clip(0))
+    return root @ root.T
+
+
+def as_relationship(value: Any, name: str) -> Relationship:
+    """From a frame labelled on both sides, or a pair of a dense or sparse matrix and its labels."""
+    what = f"The known covariance of {name}"
+    if isinstance(value, Relationship):
+        return value
+    if isinstance(value, pd.DataFrame):
+        labels = unique_labels(value.index, what)
+        places = identifiers(unique_labels(value.columns, what).to_numpy()).get_indexer(identifiers(labels.to_numpy()))
+        if value.shape[0] != value.shape[1] or (places < 0).any():
+            raise DataError(f"{what} needs the same labels on its rows and its columns.")
+        matrix = value if np.array_equal(places, np.arange(len(places))) else value.iloc[:, places]
+    elif isinstance(value, tuple) and len(value) == 2:
+        matrix, labels = value[0], unique_labels(value[1], what)
+    else:
+        raise DataError(
+            f"{what} needs labels: give a DataFrame, (matrix, labels), genetics.pedigree() or genetics.genomic()."
+        )
+    check_dense(len(labels), what)
+    try:
+        matrix = np.array(matrix.toarray() if sparse.issparse(matrix) else matrix, float)
+    except (TypeError, ValueError):
+        raise DataError(f"{what} must hold numbers.") from None
+    if matrix.shape != (len(labels),) * 2 or not matrix.size or not np.isfinite(matrix).all():
+        raise DataError(f"{what} must be square, with a row for each of its {len(labels)} labels and no missing value.")
+    if not linalg.issymmetric(matrix):
+        i, j = np.unravel_index(np.abs(matrix - matrix.T).argmax(), matrix.shape)
+        if abs(matrix[i, j] - matrix[j, i]) > 1e-6 * np.abs(matrix.diagonal()).max():
+            raise DataError(f"{what} is not symmetric at {labels[i]!r} and {labels[j]!r}.")
+        matrix = (matrix + matrix.T) / 2
+    return Kinship(labels, _semi_definite(matrix if matrix.flags.c_contiguous else matrix.T, labels, what))

@@ -1,0 +1,32 @@
+"""Colleau's indirect method: one column of A for each sire, from two passes over the earlier generations."""
+
+import numpy as np
+from numba import njit
+
+from lmmbridge.arrays import Array
+
+
+@njit(cache=True, nogil=True)
+def inbreeding(parents: Array, generation: Array) -> Array:
+    """The rows are sorted by generation and then by sire. The last slot of each array stands for an unknown parent."""
+    n = len(parents)
+    diagonal, sampling, column = np.zeros(n + 1), np.zeros(n), np.zeros(n + 1)
+    earlier, current = 0, -1
+    for i in range(n):
+        sire, dam = parents[i]
+        if i and generation[i] != generation[i - 1]:
+            earlier, current = i, -1
+        if sire >= 0 and dam >= 0 and sire != current:
+            current = sire
+            column[:earlier] = 0
+            column[sire] = 1
+            for j in range(sire, -1, -1):
+                if column[j]:
+                    column[parents[j, 0]] += column[j] / 2
+                    column[parents[j, 1]] += column[j] / 2
+            column[n] = 0
+            for j in range(earlier):
+                column[j] = sampling[j] * column[j] + (column[parents[j, 0]] + column[parents[j, 1]]) / 2
+        diagonal[i] = 1 + (column[dam] / 2 if sire >= 0 and dam >= 0 else 0)
+        sampling[i] = 1 - (diagonal[sire] + diagonal[dam]) / 4
+    return diagonal[:n] - 1

@@ -1,0 +1,99 @@
+"""Splitting an R script into its top-level statements, whatever they hold."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from lmmbridge.errors import FormulaError
+
+MAX_SCRIPT = 2_000_000
+
+_TOKEN = re.compile(
+    r"""\#[^\n]*|[rR](?P<quote>["'])(?P<dashes>-*)[(\[{].*?[)\]}](?P=dashes)(?P=quote)"""
+    r"""|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|%[^%\n]*%|<<-|->>|<-|->|:=|[=!<>]=|[\w.]+|\n|\S""",
+    re.DOTALL,
+)
+_HEADERS = ("if", "for", "while", "function", "\\")
+_NAME = re.compile(r"[^\W\d][\w.]*|\.[\w.]*|`.*`|\".*\"|'.*'", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A comment or a blank line has no tokens."""
+
+    line: int
+    text: str
+    tokens: tuple[str, ...] = ()
+
+    def _names(self, start: int, stop: int) -> list[str]:
+        """Those that are neither functions nor columns after $."""
+        around = zip(("", *self.tokens)[start:stop], self.tokens[start:stop], (*self.tokens, "")[start + 1 : stop + 1])
+        return [
+            word.strip("`'\"")
+            for before, word, after in around
+            if _NAME.fullmatch(word) and after != "(" and before not in ("$", "@")
+        ]
+
+    def _target(self, arrow: int) -> list[str]:
+        """The object on the left of an assignment, such as d in levels(d$x)[2]."""
+        at, depth = arrow - 1, 0
+        while at > 0:
+            depth += (self.tokens[at] in (")", "]")) - (self.tokens[at] in ("(", "["))
+            named = _NAME.fullmatch(self.tokens[at])
+            if depth <= 0 and named and self.tokens[at - 1] not in ("$", "@"):
+                break
+            at -= 1
+        return self._names(max(at, 0), arrow)[:1]
+
+    def assigned(self) -> tuple[set[str], set[str]]:
+        """Every name that it may assign to; and those of them that a function may assign to later, with <<-."""
+        found, outer, open_brackets = set[str](), set[str](), [""]
+        defines = self.tokens[2:3] in (("function",), ("\\",))
+        for at, token in enumerate(self.tokens):
+            if token in ("(", "[", "{"):
+                open_brackets.append(token)
+            elif token in (")", "]", "}") and len(open_brackets) > 1:
+                open_brackets.pop()
+            elif token in ("<<-", "->>"):
+                outer.update(self._target(at) if token == "<<-" else self._names(at + 1, len(self.tokens))[:1])
+            elif defines and at > 1:
+                continue
+            elif token in ("<-", "%<>%", "in") or (token == "=" and open_brackets[-1] in ("", "{")):
+                found.update(self._target(at))
+            elif token == "->":
+                found.update(self._names(at + 1, len(self.tokens))[:1])
+            elif token == ":=" or (
+                re.fullmatch(r"set(?!\.seed|wd|diff|equal|Names)\w*|fix|data", token)
+                and self.tokens[at + 1 : at + 2] == ("(",)
+            ):
+                found.update(self._names(0, len(self.tokens)))  # these change their arguments in place
+        return found | outer, outer
+
+
+def split(script: str) -> Iterator[Statement]:
+    if len(script) > MAX_SCRIPT:
+        raise FormulaError(f"The script has {len(script):,} characters; the limit is {MAX_SCRIPT:,}.")
+    tokens: list[str] = []
+    brackets: list[bool] = []  # for each open one, whether a body must follow its close
+    start, line, unfinished = 0, 1, False
+    for match in _TOKEN.finditer(script + "\n"):
+        token = match[0]
+        if token in ("\n", ";") and not brackets and not unfinished:
+            text = script[start : match.start()]
+            if tokens or token == "\n":
+                yield Statement(line, text.strip(), tuple(tokens))
+            start, line, tokens = match.end(), line + text.count("\n") + (token == "\n"), []
+        elif token in ("'", '"', "`") or (token in (")", "]", "}") and not brackets):
+            raise FormulaError(
+                f"Line {script.count(chr(10), 0, match.start()) + 1} of the script has an unmatched {token}."
+            )
+        elif token != "\n" and not token.startswith("#"):
+            if token in ("(", "[", "{"):
+                brackets.append(token == "(" and bool(tokens) and tokens[-1] in _HEADERS)
+            closes_header = brackets.pop() if token in (")", "]", "}") else False
+            unfinished = closes_header or token in ("else", "repeat") or not re.search(r"[\w.)\]}'\"`]$", token)
+            tokens.append(token)
+    if tokens:
+        raise FormulaError(f"The statement that starts on line {line} of the script never ends.")

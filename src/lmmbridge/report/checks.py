@@ -1,0 +1,57 @@
+"""One report over many models."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import pandas as pd
+
+from lmmbridge.report.document import Document, Grid, Section
+from lmmbridge.report.printable import Printable
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`lines` say what was found. `document` and `details` are those of the comparison, if there was one."""
+
+    name: str
+    status: Literal["ok", "differs", "error"]
+    lines: list[str]
+    document: Document | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Checks(Printable):
+    def __init__(self, title: str, outcomes: list[Outcome]) -> None:
+        self.title, self.outcomes = title, outcomes
+
+    @property
+    def exit_code(self) -> int:
+        return max((["ok", "differs", "error"].index(outcome.status) for outcome in self.outcomes), default=2)
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    def document(self, full: bool) -> Document:
+        table = pd.DataFrame([(outcome.name, outcome.status) for outcome in self.outcomes], columns=["model", "status"])
+        sections = [Section("Models", grid=Grid.of(table, index=False))]
+        for outcome in self.outcomes:
+            sections.append(Section(outcome.name, outcome.lines, folded=outcome.status == "ok"))
+            parts = outcome.document.sections if full and outcome.document else ()
+            sections += [replace(part, title=f"{outcome.name}: {part.title}", folded=True) for part in parts]
+        passed = int((table["status"] == "ok").sum())
+        return Document(
+            self.title,
+            [f"{'PASSED' if self.ok else 'FAILED'}: {passed} of {len(table)} model(s) are ok."],
+            sections,
+            self.ok,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        models = [
+            {"name": o.name, "status": o.status, "lines": o.lines, "comparison": o.details or None}
+            for o in self.outcomes
+        ]
+        return {"ok": self.ok, "models": models}
