@@ -1,0 +1,27 @@
+# Writes trial.csv: a simulated trial with missed visits, centres, raters and a response of every kind.
+set.seed(20)
+people <- data.frame(id = 1:72, centre = rep(1:8, c(5, 6, 8, 9, 9, 10, 12, 13)), age = round(runif(72, 20, 70)))
+people$arm <- sample(c("placebo", "Low", "high"), 72, TRUE)
+people$sex <- sample(c("F", "M"), 72, TRUE)
+effects <- cbind(rnorm(72, 0, 1.5), rnorm(72, 0, 0.5))
+d <- merge(people, data.frame(visit = 1:5))
+d <- d[order(d$id, d$visit), ]
+n <- nrow(d)
+d <- within(d, {
+  rater <- sample(letters[1:7], n, TRUE)
+  dose <- sample(1:3, n, TRUE)
+  x <- round(rnorm(n), 3)
+  w <- round(runif(n, 0.5, 3), 2)
+  east <- round(visit + runif(n, -0.4, 0.4), 2)
+  north <- round(runif(n, 0, 2), 2)
+  trials <- sample(3:9, n, TRUE)
+})
+shared <- effects[d$id, 1] + effects[d$id, 2] * d$visit + rnorm(8)[d$centre] + rnorm(7, 0, 0.7)[factor(d$rater)]
+noise <- as.vector(replicate(72, arima.sim(list(ar = 0.5), 5))) * (0.8 + 0.15 * d$visit) * ifelse(d$sex == "M", 1.4, 1)
+d$y <- round(20 + 0.7 * d$visit * (d$arm != "placebo") + d$x + 0.03 * d$age + shared + noise, 3)
+eta <- 0.4 * shared + 0.4 * d$x - 0.1 * d$visit + 0.5 * (d$arm == "high")
+d$event <- rbinom(n, 1, plogis(eta))
+d$successes <- rbinom(n, d$trials, plogis(eta))
+d$count <- rnbinom(n, size = 3, mu = d$w * exp(0.6 + 0.6 * eta))
+d$cost <- round(rgamma(n, 4, 4 / exp(1 + 0.2 * eta)), 3)
+write.csv(d[runif(n) > 0.12, ], "trial.csv", row.names = FALSE)

@@ -1,0 +1,46 @@
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lmmbridge.engines.r.session import find_r
+
+ROOT = Path(__file__).parent.parent
+RECORDED = ROOT / "r_reference/recorded"
+SLOPES = "Reaction ~ Days + (Days | Subject)"
+INTERCEPTS = "Reaction ~ Days + (1 | Subject)"
+
+
+def engines(*names):
+    """Parametrise over engines, with R's behind their marker."""
+    marked = [pytest.param(name, marks=[pytest.mark.r] * (name not in ("native", "statsmodels"))) for name in names]
+    return pytest.mark.parametrize("engine", marked)
+
+
+def trial_data():
+    d = pd.read_csv(ROOT / "r_reference/trial.csv")
+    return d.assign(period=pd.Categorical(d.visit), subject=pd.Categorical(d.id))
+
+
+def recorded(name, folder=RECORDED):
+    """The first line of a file has the versions."""
+    return [json.loads(line) for line in (folder / f"{name}.jsonl").read_text().splitlines()[1:]]
+
+
+def close(actual, expected, rtol=0.0, atol=0.0):
+    actual, expected = np.asarray(actual, float), np.array(expected, float)
+    assert actual.size == expected.size
+    actual = actual.reshape(expected.shape)
+    agree = np.isclose(actual, expected, rtol, atol, equal_nan=True)
+    assert agree.all(), f"{actual[~agree][:5]} against {expected[~agree][:5]}"
+
+
+def rscript(*arguments, **options):
+    found = Path(find_r())
+    program = found / "bin/Rscript" if found.is_dir() else found.with_name("Rscript")
+    done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
