@@ -54,7 +54,7 @@ fits <- c(
   "glmer(event ~ arm + x + (1 | id), d, binomial)",
   "glmer(event ~ x + (1 | id), d, binomial(link = 'probit'), nAGQ = 9)",
   "glmer(cbind(successes, trials - successes) ~ x + visit + (visit | id), d, binomial)",
-  "glmer(successes / trials ~ x + (1 | id) + (1 | rater), d, binomial('cloglog'), weights = trials)",
+  "glmer(successes / trials ~ x + (1 | id) + (1 | centre), d, binomial('cloglog'), weights = trials)",
   "glmer(cbind(successes, trials - successes) ~ x + (1 | id), d, binomial, nAGQ = 11)",
   "glmer(count ~ x + offset(log(w)) + (1 | centre/id), d, poisson)",
   "glmer(count ~ x + (1 | id), d, poisson, nAGQ = 7, offset = log(w))",

@@ -30,6 +30,8 @@ TIGHT$glmer.nb <- TIGHT$glmer
 run <- function(text, ...) {
   call <- as.call(c(as.list(str2lang(text)), list(...)))
   call$control <- TIGHT[[as.character(call[[1]])]]
+  # bobyqa does not cope with the limits of lme4's patterned covariances.
+  if (grepl("lmer.*cs\\(", text)) call$control <- quote(lmerControl(optCtrl = list(xtol_abs = 1e-10, ftol_abs = 1e-12, xtol_rel = 0)))
   eval(call, globalenv())
 }
 

@@ -89,10 +89,32 @@ def test_awkward_names(sleep):
 
 
 def test_levels_that_differ_only_in_case_are_remarked(trial):
-    assert "differ only in case" in lb.Model("y ~ sex", trial.assign(sex=trial.sex.mask(trial.id == 1, "m "))).design.notes[0]
+    assert (
+        "differ only in case"
+        in lb.Model("y ~ sex", trial.assign(sex=trial.sex.mask(trial.id == 1, "m "))).design.notes[0]
+    )
 
 
-PIECES = [*"()~|+-*/:^,=$'\"`[]{}#\n.%!<>", "||", "%in%", "[[", " <- ", "1", "0", "1e308", "NA", "NULL", "TRUE", "x", "id", "arm", "c()", "list(", "I(", "poly("]
+PIECES = [
+    *"()~|+-*/:^,=$'\"`[]{}#\n.%!<>",
+    "||",
+    "%in%",
+    "[[",
+    " <- ",
+    "1",
+    "0",
+    "1e308",
+    "NA",
+    "NULL",
+    "TRUE",
+    "x",
+    "id",
+    "arm",
+    "c()",
+    "list(",
+    "I(",
+    "poly(",
+]
 
 
 def mutated(text, rng):
@@ -125,4 +147,4 @@ def test_fuzzed_calls(trial):
 
 def test_unknown_engine(sleep):
     with pytest.raises(lb.ModelError, match="Did you mean 'lme4'"):
-        lb.Model(INTERCEPTS, sleep).fit("lme")
+        lb.Model(INTERCEPTS, sleep).fit("lme-4")

@@ -25,13 +25,19 @@ GEES = engines("native", "statsmodels", "geepack")
 def test_sleepstudy(sleep, engine):
     fit = lb.Model(INTERCEPTS, sleep).fit(engine)
     close([-2 * fit.loglik, *fit.varcorr["vcov"]], [1786.5, 1378.2, 960.5], atol=0.05)
-    close([*fit.coef, *fit.se, fit.ranef["Subject"].loc["308"].item()], [251.4051, 10.4673, 9.7467, 0.8042, 40.7837], atol=1e-4)
+    close(
+        [*fit.coef, *fit.se, fit.ranef["Subject"].loc["308"].item()],
+        [251.4051, 10.4673, 9.7467, 0.8042, 40.7837],
+        atol=1e-4,
+    )
     close([fit.fitted[0], fit.predict(level="population")[0], fit.aic], [292.19, 251.41, 1794.465], atol=0.005)
 
 
 @GEES
 def test_readmission(readmission, engine):
-    fit = lb.Model("readmission ~ treatment + visit", readmission, family="binomial", gee=lb.GEE("subject_id", "exchangeable")).fit(engine)
+    fit = lb.Model(
+        "readmission ~ treatment + visit", readmission, family="binomial", gee=lb.GEE("subject_id", "exchangeable")
+    ).fit(engine)
     close([fit.coef["treatment"], fit.se["treatment"]], [0.5711, 0.1368], atol=5e-5)
     close(fit.working_correlation, 0.244, atol=5e-4)
     close(fit.ratios().loc["treatment", ["ratio", "lower", "upper"]], [1.77, 1.35, 2.31], atol=5e-3)
@@ -78,7 +84,10 @@ def test_varident_is_relative_to_the_first_level_in_any_row_order(skin, engine):
 
 @engines("native", "nlme")
 def test_ar1_counts_steps_of_time_and_does_not_stall_at_zero(trial, engine):
-    fits = [lb.Model("y ~ x", d, correlation=lb.CorAR1("id", "visit")).fit(engine) for d in (trial, trial.assign(visit=trial.visit / 2)[::-1])]
+    fits = [
+        lb.Model("y ~ x", d, correlation=lb.CorAR1("id", "visit")).fit(engine)
+        for d in (trial, trial.assign(visit=trial.visit / 2)[::-1])
+    ]
     lb.testing.assert_fits_close(*fits)
     assert fits[1].correlation_parameters["phi"] > 0.5
 
@@ -86,7 +95,9 @@ def test_ar1_counts_steps_of_time_and_does_not_stall_at_zero(trial, engine):
 @engines("native", "nlme")
 def test_ml_errors_follow_the_conventions_and_not_the_engine(sleep, engine):
     for formula in (INTERCEPTS, "Reaction ~ Days"):
-        plain, inflated = (lb.Model(formula, sleep, method="ML", conventions=name).fit(engine) for name in ("default", "nlme"))
+        plain, inflated = (
+            lb.Model(formula, sleep, method="ML", conventions=name).fit(engine) for name in ("default", "nlme")
+        )
         close(plain.vcov, lb.reference.solve(*plain.matrices()).vcov, 1e-6)
         close(inflated.vcov, plain.vcov * 180 / 178, 1e-9)
 
@@ -98,9 +109,13 @@ def test_double_bars_on_a_factor_keep_lme4s_meaning_and_say_so(trial):
 
 
 @GEES
-@pytest.mark.parametrize("structure", ["exchangeable", "ar1", "unstructured", 0.4 ** np.abs(np.subtract.outer(range(8), range(8)))[:5, :5]])
+@pytest.mark.parametrize(
+    "structure", ["exchangeable", "ar1", "unstructured", 0.4 ** np.abs(np.subtract.outer(range(8), range(8)))[:5, :5]]
+)
 def test_a_gee_copes_with_text_ids_shuffled_rows_gaps_and_units(trial, engine, structure):
-    messy = trial.assign(id="s" + trial.id.astype(str), visit=trial.visit.replace(5, 8), cost=trial.cost * 1e-9).sample(frac=1, random_state=1)
+    messy = trial.assign(id="s" + trial.id.astype(str), visit=trial.visit.replace(5, 8), cost=trial.cost * 1e-9).sample(
+        frac=1, random_state=1
+    )
     report = lb.Model("cost ~ x + arm", messy, gee=lb.GEE("id", structure, "visit"), weights="w").compare([engine])
     assert report.ok
     assert report.best.converged
@@ -110,24 +125,57 @@ def test_a_gee_copes_with_text_ids_shuffled_rows_gaps_and_units(trial, engine, s
 @pytest.mark.parametrize("structure", ["independence", "exchangeable", "ar1", "unstructured"])
 def test_statsmodels_conventions_give_statsmodels_own_numbers(readmission, engine, structure):
     d = readmission.query("not (visit == 3 and subject_id % 5 == 0)")
-    own = {"ar1": lambda: sm.cov_struct.Autoregressive(grid=True)}.get(structure) or getattr(sm.cov_struct, structure.title())
-    direct = sm.GEE.from_formula("readmission ~ treatment + visit", "subject_id", d, time=d.visit.to_numpy(), family=sm.families.Binomial(), cov_struct=own())
+    own = {"ar1": lambda: sm.cov_struct.Autoregressive(grid=True)}.get(structure) or getattr(
+        sm.cov_struct, structure.title()
+    )
+    direct = sm.GEE.from_formula(
+        "readmission ~ treatment + visit",
+        "subject_id",
+        d,
+        time=d.visit.to_numpy(),
+        family=sm.families.Binomial(),
+        cov_struct=own(),
+    )
     expected = direct.fit(ctol=1e-10, scale="X2")
-    model = lb.Model("readmission ~ treatment + visit", d, family="binomial", gee=lb.GEE("subject_id", structure, "visit"), conventions="statsmodels")
+    model = lb.Model(
+        "readmission ~ treatment + visit",
+        d,
+        family="binomial",
+        gee=lb.GEE("subject_id", structure, "visit"),
+        conventions="statsmodels",
+    )
     fit = model.fit(engine)
-    close([*fit.coef, *fit.se, *fit.model_se, fit.scale], [*expected.params, *expected.bse, *expected.standard_errors("naive"), expected.scale], 1e-6)
+    close(
+        [*fit.coef, *fit.se, *fit.model_se, fit.scale],
+        [*expected.params, *expected.bse, *expected.standard_errors("naive"), expected.scale],
+        1e-6,
+    )
     assert model.compare([engine]).ok
 
 
-@pytest.mark.parametrize("coded", [lambda y: y == 1, lambda y: y.map({0: "no", 1: "yes"}), lambda y: pd.Categorical(y.map({0: "well", 1: "back"}), ["well", "back"])])
+@pytest.mark.parametrize(
+    "coded",
+    [
+        lambda y: y == 1,
+        lambda y: y.map({0: "no", 1: "yes"}),
+        lambda y: pd.Categorical(y.map({0: "well", 1: "back"}), ["well", "back"]),
+    ],
+)
 def test_a_binary_response_keeps_its_sign(readmission, coded):
-    model = lb.Model("y ~ treatment + visit", readmission.assign(y=coded(readmission.readmission)), family="binomial", gee=lb.GEE("subject_id"))
+    model = lb.Model(
+        "y ~ treatment + visit",
+        readmission.assign(y=coded(readmission.readmission)),
+        family="binomial",
+        gee=lb.GEE("subject_id"),
+    )
     close(model.fit("statsmodels").coef["treatment"], 0.5713, atol=5e-5)
 
 
 def test_text_sorts_as_in_english_r(sleep):
     words = np.resize(["Zinc", "active", "10", "placebo", "_x", "Treated", "9"], 180)
-    assert lb.Model("Reaction ~ 0 + g", sleep.assign(g=words)).design.names == [f"g{w}" for w in "_x 10 9 active placebo Treated Zinc".split()]
+    assert lb.Model("Reaction ~ 0 + g", sleep.assign(g=words)).design.names == [
+        f"g{w}" for w in "_x 10 9 active placebo Treated Zinc".split()
+    ]
 
 
 @pytest.mark.parametrize(
@@ -147,7 +195,9 @@ def test_an_engine_declines_with_its_reason_and_names_another(trial, engine, for
 
 def test_statsmodels_declines_large_crossed_factors():
     rng = np.random.default_rng(0)
-    d = pd.DataFrame({"y": rng.normal(size=20_000), "a": rng.integers(0, 3000, 20_000), "b": rng.integers(0, 1000, 20_000)})
+    d = pd.DataFrame(
+        {"y": rng.normal(size=20_000), "a": rng.integers(0, 3000, 20_000), "b": rng.integers(0, 1000, 20_000)}
+    )
     with pytest.raises(lb.UnsupportedModel, match="minutes"):
         lb.Model("y ~ 1 + (1 | a) + (1 | b)", d).fit("statsmodels")
 
@@ -155,7 +205,9 @@ def test_statsmodels_declines_large_crossed_factors():
 @pytest.mark.r
 def test_glmer_keeps_the_joint_hessian_on_large_data(readmission):
     d = pd.concat([readmission.assign(subject_id=readmission.subject_id + 1000 * i) for i in range(7)])
-    small, large = (lb.Model("readmission ~ treatment + (1 | subject_id)", frame, family="binomial") for frame in (readmission, d))
+    small, large = (
+        lb.Model("readmission ~ treatment + (1 | subject_id)", frame, family="binomial") for frame in (readmission, d)
+    )
     close(large.fit("lme4").reported["se"] * 7**0.5, small.fit().se, 3e-3)
 
 
@@ -172,7 +224,9 @@ class TestWorker:
         close(model.fit("lme4").coef["Days"], 10.4673, atol=1e-4)
 
     def test_a_crash_is_an_error_and_the_next_fit_works(self, sleep):
-        self.interrupted(sleep, lambda: session.worker.process.send_signal(signal.SIGSEGV), lb.EngineError, match="crashed")
+        self.interrupted(
+            sleep, lambda: session.worker.process.send_signal(signal.SIGSEGV), lb.EngineError, match="crashed"
+        )
 
     def test_a_hang_is_stopped(self, sleep):
         self.interrupted(sleep, dict, lb.EngineError, match="stopped after 1 second")
@@ -186,12 +240,17 @@ class TestWorker:
             "try: session.call('Sys.sleep', 100.0, 200)\n"
             "except KeyboardInterrupt: print(round(model.fit('nlme').coef['Days'], 4))"
         )
-        assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stdout == "10.4673\n"
+        assert (
+            subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60).stdout
+            == "10.4673\n"
+        )
 
     def test_threads_share_it(self, sleep):
         models = [lb.Model(INTERCEPTS, sleep.assign(Reaction=sleep.Reaction * k)) for k in range(1, 7)]
         with ThreadPoolExecutor(3) as pool:
-            close(list(pool.map(lambda model: model.fit("nlme").coef["Days"], models)), 10.46729 * np.arange(1, 7), 1e-6)
+            close(
+                list(pool.map(lambda model: model.fit("nlme").coef["Days"], models)), 10.46729 * np.arange(1, 7), 1e-6
+            )
 
     def test_it_ends_with_its_parent(self):
         script = "from lmmbridge.engines.r.session import session as s; s.call('Sys.sleep', 0.0, 60); print(s.worker.process.pid, flush=True); s.call('Sys.sleep', 100.0, 200)"
@@ -203,7 +262,12 @@ class TestWorker:
         def running():
             try:
                 os.kill(worker, 0)
-                return "Z" not in subprocess.run(["ps", "-o", "stat=", "-p", str(worker)], capture_output=True, text=True).stdout
+                return (
+                    "Z"
+                    not in subprocess.run(
+                        ["ps", "-o", "stat=", "-p", str(worker)], capture_output=True, text=True
+                    ).stdout
+                )
             except ProcessLookupError:
                 return False
 

@@ -15,25 +15,43 @@ def test_satterthwaite_under_varident_is_welchs_test(trial):
     fit = lb.Model("y ~ sex", trial, variance=lb.VarIdent("sex")).fit()
     welch = stats.ttest_ind(trial.y[trial.sex == "M"], trial.y[trial.sex == "F"], equal_var=False)
     for ddf in ("satterthwaite", "kenward-roger"):
-        close(fit.coef_table(ddf).loc["sexM", ["statistic", "df", "p_value"]], [welch.statistic, welch.df, welch.pvalue], 1e-4)
+        close(
+            fit.coef_table(ddf).loc["sexM", ["statistic", "df", "p_value"]],
+            [welch.statistic, welch.df, welch.pvalue],
+            1e-4,
+        )
 
 
 def test_kenward_roger_under_an_unstructured_matrix_is_hotellings_test(skin):
     wide = skin.pivot(index="id", columns="site", values="tewl").diff(axis=1).iloc[:, 1:]
     t2 = 80 * wide.mean() @ np.linalg.solve(wide.cov(), wide.mean())
-    close(lb.Model("tewl ~ site", skin, **UNSTRUCTURED).fit().anova(ddf="kenward-roger").iloc[0, :3], [t2 * 77 / (3 * 79), 3, 77], 1e-4)
+    close(
+        lb.Model("tewl ~ site", skin, **UNSTRUCTURED).fit().anova(ddf="kenward-roger").iloc[0, :3],
+        [t2 * 77 / (3 * 79), 3, 77],
+        1e-4,
+    )
 
 
 def test_type_three_does_not_depend_on_coding_or_nesting(skin):
     crossed = lb.Model("tewl ~ group * site + (1 | id)", skin[7:], contrasts="sum").fit()
     close(crossed.anova()["statistic"], crossed.anova("marginal")["statistic"], 1e-8)
-    close(lb.Model("tewl ~ group / site + (1 | id)", skin[7:]).fit().anova().loc["group"], crossed.anova().loc["group"], 1e-5)
+    close(
+        lb.Model("tewl ~ group / site + (1 | id)", skin[7:]).fit().anova().loc["group"],
+        crossed.anova().loc["group"],
+        1e-5,
+    )
 
 
 def test_contrasts_in_every_form(sleep):
     fit = lb.Model(SLOPES, sleep).fit()
     moved = lb.Model(SLOPES, sleep.assign(Days=sleep.Days - 9)).fit().coef_table().iloc[0]
-    for weights in ({"(Intercept)": 1, "Days": 9}, [1, 9], [[1, 9]], {"last": {"Days": 9, "(Intercept)": 1}}, pd.DataFrame({"Days": [9], "(Intercept)": [1]})):
+    for weights in (
+        {"(Intercept)": 1, "Days": 9},
+        [1, 9],
+        [[1, 9]],
+        {"last": {"Days": 9, "(Intercept)": 1}},
+        pd.DataFrame({"Days": [9], "(Intercept)": [1]}),
+    ):
         close(fit.contrast(weights), moved, 1e-4)
     close(fit.contrast([[0, 1], [0, 2]], joint=True), fit.anova(), 1e-9)
     with pytest.raises(lb.ModelError, match="Did you mean 'Days'"):
@@ -60,8 +78,18 @@ class TestLikelihoodRatio:
             (("y ~ x + (visit || id)", {}), ("y ~ x + (visit | id)", {}), 1, False),
             (("y ~ x + (visit | id)", {}), ("y ~ x + us(period | id)", {}), 11, False),
             (("y ~ x + ar1(period | id)", {}), ("y ~ x + toeph(period | id)", {}), 7, False),
-            (("count ~ x + (1 | id)", {"family": "poisson"}), ("count ~ x + (1 | id)", {"family": "negative.binomial"}), 1, True),
-            (("event ~ x + (1 | id)", {"family": "binomial"}), ("event ~ x + (1 | centre / id)", {"family": "binomial"}), 1, True),
+            (
+                ("count ~ x + (1 | id)", {"family": "poisson"}),
+                ("count ~ x + (1 | id)", {"family": "negative.binomial"}),
+                1,
+                True,
+            ),
+            (
+                ("event ~ x + (1 | id)", {"family": "binomial"}),
+                ("event ~ x + (1 | centre / id)", {"family": "binomial"}),
+                1,
+                True,
+            ),
         ],
     )
     def test_nesting_and_boundaries_are_found(self, trial, small, large, df, boundary):
@@ -70,7 +98,13 @@ class TestLikelihoodRatio:
 
     @pytest.mark.parametrize(
         ("other", "words"),
-        [("y ~ age + sex + (1 | id)", "special case"), ("y ~ x + (x | centre)", "special case"), ("y ~ x + ar1h(period | id)", "special case"), ("y ~ x + log(x + 2) + (1 | id)", "different rows"), ("log(y) ~ x + (1 | id)", "different responses")],
+        [
+            ("y ~ age + sex + (1 | id)", "special case"),
+            ("y ~ x + (x | centre)", "special case"),
+            ("y ~ x + ar1h(period | id)", "special case"),
+            ("y ~ x + log(x + 2) + (1 | id)", "different rows"),
+            ("log(y) ~ x + (1 | id)", "different responses"),
+        ],
     )
     def test_what_cannot_be_compared_is_refused(self, trial, other, words):
         with pytest.raises(lb.ModelError, match=words):
@@ -95,15 +129,21 @@ def test_treatment_differences_by_visit_take_one_line(trial):
 
 
 def test_an_empty_cell_is_marked(trial):
-    table = lb.Model("y ~ arm * sex + (1 | id)", trial, subset="!(arm == 'Low' & sex == 'M')").fit().emmeans("arm").table
+    table = (
+        lb.Model("y ~ arm * sex + (1 | id)", trial, subset="!(arm == 'Low' & sex == 'M')").fit().emmeans("arm").table
+    )
     assert table["estimable"].tolist() == [True, False, True]
 
 
 def test_simulations_have_the_fitted_covariance_and_are_seeded(trial):
-    fit = lb.Model("y ~ x + (visit | id)", trial[::-1], variance=lb.VarIdent("sex"), correlation=lb.CorAR1("id", "visit")).fit()
+    fit = lb.Model(
+        "y ~ x + (visit | id)", trial[::-1], variance=lb.VarIdent("sex"), correlation=lb.CorAR1("id", "visit")
+    ).fit()
     for each in (fit, lb.Model("y ~ x + us(period | id)", trial[::-1]).fit()):
         _, X, Z, G, R = each.matrices()
-        whitened = np.linalg.solve(np.linalg.cholesky(Z @ G @ Z.T + R), each.simulate(1500, seed=1).sub(X @ each.coef, axis=0))
+        whitened = np.linalg.solve(
+            np.linalg.cholesky(Z @ G @ Z.T + R), each.simulate(1500, seed=1).sub(X @ each.coef, axis=0)
+        )
         close(np.cov(whitened[:20]), np.eye(20), atol=0.13)
     assert fit.simulate(2, seed=5).equals(fit.simulate(3, seed=5).iloc[:, :2])
 
@@ -119,14 +159,18 @@ def test_profile_limits_are_where_the_held_likelihood_has_fallen(trial):
     options = {"variance": lb.VarIdent("sex"), "method": "ML"}
     fit = lb.Model("y ~ x + (1 | id)", trial, correlation=lb.CorAR1("id", "visit"), **options).fit()
     for value in fit.confint("profile", which="phi").iloc[0, 1:]:
-        held = lb.Model("y ~ x + (1 | id)", trial, correlation=lb.CorAR1("id", "visit", start=value, fixed=True), **options).fit()
+        held = lb.Model(
+            "y ~ x + (1 | id)", trial, correlation=lb.CorAR1("id", "visit", start=value, fixed=True), **options
+        ).fit()
         close(2 * (fit.loglik - held.loglik), stats.chi2.ppf(0.95, 1), 1e-3)
     assert lb.Model("x ~ 1 + (1 | centre)", trial).fit().confint("profile").loc["sd(centre)", "lower"] == 0
 
 
 class TestPrediction:
     def test_new_rows_keep_the_fitted_bases_and_levels(self, trial):
-        fit = lb.Model("y ~ poly(age, 2) + scale(x) * arm + ns(east, df = 3) + offset(w) + (visit | centre / id)", trial).fit()
+        fit = lb.Model(
+            "y ~ poly(age, 2) + scale(x) * arm + ns(east, df = 3) + offset(w) + (visit | centre / id)", trial
+        ).fit()
         close(fit.predict(trial.iloc[[200, 3]].astype({"id": float})), fit.fitted[[200, 3]], 1e-10)
 
     def test_errors_are_hendersons(self, trial):
@@ -138,7 +182,10 @@ class TestPrediction:
         close(fit.ranef_pev["id"], inverse.diagonal()[2:146], 1e-7)
         new = pd.DataFrame({"x": 0.5, "visit": 2, "id": 1, "rater": list("abcdefg")})
         rows = np.zeros((7, W.shape[1]))
-        rows[:, :4], rows[:, -7:] = [1, 0.5, 1, 2], np.eye(7)[pd.Index(fit.design.random[1].groups.labels()).get_indexer(new.rater)]
+        rows[:, :4], rows[:, -7:] = (
+            [1, 0.5, 1, 2],
+            np.eye(7)[pd.Index(fit.design.random[1].groups.labels()).get_indexer(new.rater)],
+        )
         close(fit.predict(new, interval="confidence")["se"] ** 2, np.diag(rows @ inverse @ rows.T), 1e-7)
 
     def test_a_new_group_is_refused_unless_announced(self, sleep):
@@ -164,7 +211,9 @@ class TestPrediction:
 def test_shares_of_variance(sleep):
     fit = lb.Model(INTERCEPTS, sleep).fit()
     fixed = np.var(10.46729 * sleep.Days, ddof=1)
-    close([*fit.icc, *fit.r_squared], [1378.18 / 2338.64, fixed / (fixed + 2338.64), 1 - 960.46 / (fixed + 2338.64)], 1e-4)
+    close(
+        [*fit.icc, *fit.r_squared], [1378.18 / 2338.64, fixed / (fixed + 2338.64), 1 - 960.46 / (fixed + 2338.64)], 1e-4
+    )
     y, X, Z, G, R = (fit := lb.Model(SLOPES, sleep).fit()).matrices()
     W = np.hstack([X, Z])
     hat = W @ np.linalg.solve(W.T @ W + np.pad(np.linalg.inv(G), (2, 0)) * R[0, 0], W.T)
@@ -191,7 +240,15 @@ class TestCovariance:
         assert (check.identified, check.n_parameters, check.rank) == (False, 11, 10)
         assert "Remove the random effect (Intercept) for id" in fit.warnings[0]
         assert fit.converged
-        for hidden in (fit.varcorr["vcov"], fit.ranef["id"], fit.fitted, fit.correlation_parameters, fit.sigma, fit.icc, fit.confint().iloc[4:]):
+        for hidden in (
+            fit.varcorr["vcov"],
+            fit.ranef["id"],
+            fit.fitted,
+            fit.correlation_parameters,
+            fit.sigma,
+            fit.icc,
+            fit.confint().iloc[4:],
+        ):
             assert np.isnan(np.asarray(hidden)).all()
         close(fit.marginal_covariance().covariance, 6.25 + np.diag([1.75, 2.75, 13.75, 3.75]), 1e-4)
         close(fit.coef_table()["df"], [79] * 4, 1e-3)
@@ -237,13 +294,33 @@ def test_plots_show_the_fits_numbers(skin, readmission, tmp_path):
     fit = lb.Model("tewl ~ site * group + (1 | id)", skin, **BY_SITE).fit()
     binary = lb.Model("readmission ~ treatment + visit + (1 | subject_id)", readmission, family="binomial").fit()
     means = fit.emmeans("group | site")
-    figures = [fit.plot.residuals(), fit.plot.qq(), fit.plot.caterpillar(), fit.plot.means(means), binary.plot.observed("visit")]
+    figures = [
+        fit.plot.residuals(),
+        fit.plot.qq(),
+        fit.plot.caterpillar(),
+        fit.plot.means(means),
+        binary.plot.observed("visit"),
+    ]
     observed = readmission.groupby("visit").readmission.mean()
-    expected = [fit.fitted, stats.norm.ppf((np.arange(320) + 0.5) / 320), np.sort(fit.ranef["id"].iloc[:, 0]), np.arange(4) - 0.03, observed.index]
+    expected = [
+        fit.fitted,
+        stats.norm.ppf((np.arange(320) + 0.5) / 320),
+        np.sort(fit.ranef["id"].iloc[:, 0]),
+        np.arange(4) - 0.03,
+        observed.index,
+    ]
     for figure, x in zip(figures, expected):
         close(figure.axes[0].lines[0].get_xdata(), x, 1e-9)
     close(figures[-1].axes[0].lines[0].get_ydata(), observed, 1e-12)
-    shrinkage = lb.plots.shrinkage(0.7 * np.eye(4), np.eye(4), {"apart": np.eye(4), "$alike": 0.95 + 0.05 * np.eye(4)}, np.ones(4))
+    shrinkage = lb.plots.shrinkage(
+        0.7 * np.eye(4), np.eye(4), {"apart": np.eye(4), "$alike": 0.95 + 0.05 * np.eye(4)}, np.ones(4)
+    )
     close(shrinkage.axes[1].lines[1].get_ydata(), [0.1818] * 4, atol=1e-4)
-    for figure in (*figures, shrinkage, fit.plot.residuals_by(), fit.plot.covariance(), binary.plot.subjects("visit", "treatment")):
+    for figure in (
+        *figures,
+        shrinkage,
+        fit.plot.residuals_by(),
+        fit.plot.covariance(),
+        binary.plot.subjects("visit", "treatment"),
+    ):
         figure.savefig(tmp_path / "plot.png", dpi=30)

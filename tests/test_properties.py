@@ -8,7 +8,16 @@ from support import SLOPES, close
 
 import lmmbridge as lb
 
-RANDOM = ["", "(1 | g)", "(x | g)", "(1 | h / g)", "(x | g) + (1 | r)", "(x + z | g)", "(1 | g) + (x | h)", "cs(0 + f | h)"]
+RANDOM = [
+    "",
+    "(1 | g)",
+    "(x | g)",
+    "(1 | h / g)",
+    "(x | g) + (1 | r)",
+    "(x + z | g)",
+    "(1 | g) + (x | h)",
+    "cs(0 + f | h)",
+]
 VARIANCE = [None, None, lb.VarIdent("f"), lb.VarExp("z"), lb.VarComb(lb.VarPower("w", "f"), lb.VarFixed("w"))]
 CORRELATION = [
     *[None] * 3,
@@ -23,12 +32,21 @@ def draw(seed):
     rng = np.random.default_rng(seed)
     g, t = np.divmod(np.flatnonzero(rng.random(40 * 6) < 0.75), 6)
     n = len(g)
-    d = pd.DataFrame({"g": g, "h": g // 5, "t": t, "r": rng.integers(0, 6, n), "f": rng.choice(list("abc"), n), "row": np.arange(n)})
+    d = pd.DataFrame(
+        {"g": g, "h": g // 5, "t": t, "r": rng.integers(0, 6, n), "f": rng.choice(list("abc"), n), "row": np.arange(n)}
+    )
     d = d.assign(x=t + rng.normal(size=n), z=rng.normal(size=n), w=rng.uniform(0.5, 3, n))
     b = rng.normal(size=(40, 3)) * rng.choice([0, 0.5, 1.5], 3)
     d["y"] = d.x + b[g, 0] + b[g, 1] * d.x / 3 + b[g // 5, 2] + rng.normal(size=6)[d.r] / 2 + rng.normal(size=n)
     random, variance, correlation = (options[rng.integers(len(options))] for options in (RANDOM, VARIANCE, CORRELATION))
-    options = {"variance": variance, "correlation": correlation, "method": rng.choice(["REML", "ML"]), "weights": rng.choice([None, "w"])}
+    if isinstance(correlation, lb.CorToeplitz):  # beside a group's own effects its supremum is often a singular matrix
+        random = "(1 | r)" * bool(random)
+    options = {
+        "variance": variance,
+        "correlation": correlation,
+        "method": rng.choice(["REML", "ML"]),
+        "weights": rng.choice([None, "w"]),
+    }
     return " + ".join(filter(None, ["y ~ x + f", random])), d, options
 
 
@@ -44,7 +62,9 @@ def test_the_reference_confirms_a_random_model(seed):
 @pytest.mark.parametrize("seed", range(100, 130))
 def test_order_labels_units_and_origin_change_nothing(seed):
     formula, d, options = draw(seed)
-    changed = d.assign(x=1000 * d.x + 2e6, g="s" + (99 - d.g).astype(str), t=2 * d.t + 7, y=d.y / 100).sample(frac=1, random_state=seed)
+    changed = d.assign(x=1000 * d.x + 2e6, g="s" + (99 - d.g).astype(str), t=2 * d.t + 7, y=d.y / 100).sample(
+        frac=1, random_state=seed
+    )
     first, second = (lb.Model(formula, frame, **options).fit() for frame in (d, changed))
     shift = (first.nobs - first.design.p * first.spec.reml) * np.log(100) - np.log(1000) * first.spec.reml
     if isinstance(options["correlation"], lb.CorExp):  # its distances mix the time with another coordinate
@@ -60,14 +80,18 @@ def test_a_random_glmm_or_gee_is_confirmed_and_free_of_units(seed):
     rng = np.random.default_rng(seed)
     family = ["binomial", 'binomial("cloglog")', "poisson", "negative.binomial"][seed % 4]
     eta = (d.y - d.y.mean()) / 3
-    d["y"] = rng.binomial(1, 1 / (1 + np.exp(-eta))) if seed % 4 < 2 else rng.negative_binomial(2, 2 / (2 + np.exp(eta + 1)))
+    d["y"] = (
+        rng.binomial(1, 1 / (1 + np.exp(-eta))) if seed % 4 < 2 else rng.negative_binomial(2, 2 / (2 + np.exp(eta + 1)))
+    )
     if seed % 3 == 2 and seed % 4 < 3:
         formula, options = "y ~ x + z", {"gee": lb.GEE("g", rng.choice(["exchangeable", "ar1"]), "t"), "weights": "w"}
     else:
         formula, options = f"y ~ x + z + {RANDOM[1 + seed // 4]}", {}
     report = lb.Model(formula, d, family=family, **options).compare(["native"])
     assert report.ok
-    other = lb.Model(formula, d.assign(x=d.x / 1e4 - 3, w=10 * d.w).sample(frac=1, random_state=0), family=family, **options).fit()
+    other = lb.Model(
+        formula, d.assign(x=d.x / 1e4 - 3, w=10 * d.w).sample(frac=1, random_state=0), family=family, **options
+    ).fit()
     close([other.coef["x"] / 1e4, other.se["x"] / 1e4], [report.best.coef["x"], report.best.se["x"]], 1e-3, 1e-5)
 
 

@@ -10,7 +10,8 @@ ENDS = np.eye(4) + 0.7 * np.eye(4, k=3) + 0.7 * np.eye(4, k=-3)
 
 
 @pytest.mark.parametrize(
-    ("V", "expected"), [(np.eye(4), [0.7] * 4), (ENDS, [0.4118, 0.7, 0.7, 0.4118]), (0.95 + 0.05 * np.eye(4), [0.1818] * 4)]
+    ("V", "expected"),
+    [(np.eye(4), [0.7] * 4), (ENDS, [0.4118, 0.7, 0.7, 0.4118]), (0.95 + 0.05 * np.eye(4), [0.1818] * 4)],
 )
 def test_known_shrinkage(V, expected):
     close(lb.reference.blup(0.7 * np.eye(4), np.eye(4), V, np.ones(4)), expected, atol=5e-5)
@@ -40,7 +41,11 @@ def test_blocks_and_hendersons_equations_agree(trial, monkeypatch):
     dense = gaussian.Gaussian(fit.design)
     assert dense.by_blocks != sparse.by_blocks
     first, second = (way.at(fit.estimates.parameters, fit.mean) for way in (sparse, dense))
-    close([first.loglik, *first.coef, *first.ranef[1].ravel()], [second.loglik, *second.coef, *second.ranef[1].ravel()], 1e-8)
+    close(
+        [first.loglik, *first.coef, *first.ranef[1].ravel()],
+        [second.loglik, *second.coef, *second.ranef[1].ravel()],
+        1e-8,
+    )
 
 
 def test_quadrature_equals_direct_integration(trial):
@@ -48,14 +53,21 @@ def test_quadrature_equals_direct_integration(trial):
     sd, total = fit.varcorr["sdcor"][0], 0
     for _, rows in trial.assign(eta=fit.predict(level="population", scale="link")).groupby("id"):
         b = np.linspace(-8 * sd, 8 * sd, 801)
-        chance = stats.binom.pmf(rows.successes, rows.trials, special.expit(rows.eta.to_numpy() + b[:, None])).prod(axis=1)
+        chance = stats.binom.pmf(rows.successes, rows.trials, special.expit(rows.eta.to_numpy() + b[:, None])).prod(
+            axis=1
+        )
         total += np.log(integrate.simpson(chance * stats.norm.pdf(b, 0, sd), x=b))
     close(fit.loglik, total, atol=1e-6)
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"G": -np.eye(36)}, "not a covariance"), ({"R": np.eye(3)}, "shape"), ({"X": np.ones((180, 2))}, "collinear"), ({"R": np.zeros((180, 180))}, "singular")],
+    [
+        ({"G": -np.eye(36)}, "not a covariance"),
+        ({"R": np.eye(3)}, "shape"),
+        ({"X": np.ones((180, 2))}, "collinear"),
+        ({"R": np.zeros((180, 180))}, "singular"),
+    ],
 )
 def test_bad_matrices_are_named(sleep, change, words):
     given = dict(zip("yXZGR", lb.Model(SLOPES, sleep).fit().matrices()))

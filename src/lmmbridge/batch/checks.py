@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import runpy
 import tempfile
 import tomllib
@@ -155,4 +156,7 @@ def check_migration(migration: Migration) -> Checks:
             )
         except LmmBridgeError as error:
             outcomes.append(Outcome(name, "error", [str(error)]))
+    for entry in migration.untranslated:
+        if re.search(rf"(?<![\w.])({'|'.join(map(re.escape, R_ENGINES))}|update)\(", entry.text):
+            outcomes.append(Outcome(f"line {entry.line}", "error", [f"Not translated, so not checked. {entry.reason}"]))
     return Checks("Checks of the migrated models", outcomes)

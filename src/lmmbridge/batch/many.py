@@ -76,7 +76,7 @@ def _rows(shared: dict[Any, _Shared], ddf: str | None, task: tuple[Any, Source])
         design, found, hidden = result.design, result.estimates, result.identifiability.trade_off
         if not result.converged:
             return [(*key, None, *[np.nan] * 4, design.n, np.nan, False, False, " ".join(found.warnings))]
-        se, df = np.sqrt(result.covariance.diagonal()), np.full(design.p, np.nan)
+        se, df = np.sqrt(result.without_arbitrary(result.covariance).diagonal()), np.full(design.p, np.nan)
         if ddf:
             se, df = choose(result, ddf).se(np.eye(design.p)), choose(result, ddf).df(np.eye(design.p))
     except LmmBridgeError as error:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from lmmbridge.errors import ModelError, choices
@@ -93,5 +95,6 @@ def choose(
         raise ModelError("`cluster` goes with errors='CR2'.")
     key = ddf, errors, str(cluster), by_term and ddf == "containment"
     if key not in result.memo:
-        result.memo[key] = _build(result, ddf, errors, cluster, by_term)
+        method = _build(result, ddf, errors, cluster, by_term)
+        result.memo[key] = replace(method, vcov=result.without_arbitrary(method.vcov))
     return result.memo[key]

@@ -16,7 +16,7 @@ class Identifiability:
     """`trade_off` names the parameters that can move together without changing the likelihood.
 
     `terms` has the numbers of the random-effect terms among them. `confounded` says that V itself moves, in a way that
-    the fixed effects absorb.
+    the fixed effects absorb; the standard errors of the `arbitrary` coefficients then move with it.
     """
 
     n_parameters: int
@@ -26,6 +26,7 @@ class Identifiability:
     terms: frozenset[int] = frozenset()
     residual: bool = False
     confounded: bool = False
+    arbitrary: tuple[str, ...] = ()
 
     @property
     def identified(self) -> bool:
@@ -54,6 +55,13 @@ def _advice(design: Design, moving: list[Parameter], confounded: bool) -> str:
     return f"Remove the random effect {smallest.names[0]} for {smallest.term.name}."
 
 
+def may_be_confounded(design: Design) -> bool:
+    """A quick test that rules most models out: the fixed effects can absorb only as many groups or rows as they number."""
+    counts = [effects.groups.count for effects in design.random] + [np.bincount(s.codes).min() for s in design.variance]
+    counts += [design.visits.groups.count] if design.visits and not design.visits.structure.ordered else []
+    return design.spec.reml and min(counts, default=np.inf) <= design.p
+
+
 def identifiability(design: Design) -> Identifiability:
     if design.spec.gee:
         return Identifiability(design.n_variance_parameters, design.n_variance_parameters)
@@ -62,12 +70,15 @@ def identifiability(design: Design) -> Identifiability:
         if not found.moved:
             return Identifiability(design.n_variance_parameters, design.n_variance_parameters)
         confounded = design.spec.reml and len(ridges(design, False).moved) < len(found.moved)
-    parameters = estimated(design, found.here)
-    here = np.array([parameter.read(found.here) for parameter in parameters])
+    parameters = estimated(design, found.here.parameters)
+    here = np.array([parameter.read(found.here.parameters) for parameter in parameters])
     # A correlation's change counts against its distance from the limit, and anything else's against its size.
     unit = np.array([1 - abs(v) if p.limits[1] == 1 else abs(v) for p, v in zip(parameters, here)]) + 1e-300
-    changes = np.abs([[parameter.read(there) for parameter in parameters] - here for there in found.moved]) / unit
+    changes = (
+        np.abs([[parameter.read(there.parameters) for parameter in parameters] - here for there in found.moved]) / unit
+    )
     moves = (changes > 1e-5 * np.nanmax(changes, axis=1, keepdims=True)).any(axis=0)
+    errors = np.abs([there.vcov.diagonal() / found.here.vcov.diagonal() - 1 for there in found.moved]).max(axis=0)
     moving = [parameter for parameter, flag in zip(parameters, moves) if flag]
     return Identifiability(
         design.n_variance_parameters,
@@ -77,4 +88,5 @@ def identifiability(design: Design) -> Identifiability:
         frozenset(parameter.term for parameter in moving if parameter.term is not None),
         any(parameter.term is None for parameter in moving),
         confounded,
+        tuple(name for name, change in zip(design.names, errors) if confounded and change > 1e-11),
     )

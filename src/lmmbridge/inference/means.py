@@ -119,7 +119,9 @@ class MarginalMeans:
         for family in np.arange(len(table)).reshape(-1, len(names)):
             if (at := family[np.isfinite(t[family])]).size:
                 means = int(weights[at % len(names)].any(axis=0).sum())
-                p[at], half[at] = adjusted(adjust, t[at], df[at], L[at] @ self.method.vcov @ L[at].T, means, self.level)
+                p[at], half[at] = adjusted(
+                    adjust, t[at], df[at], L[at] @ np.nan_to_num(self.method.vcov) @ L[at].T, means, self.level
+                )
         estimate, half = table["estimate"], half * table["se"]
         table = table.assign(p_value=p, lower=estimate - half, upper=estimate + half)
         table.attrs["method"] = f"{self.method.label}; adjustment: {adjust}"

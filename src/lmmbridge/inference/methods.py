@@ -39,17 +39,21 @@ class Method:
     column_df: Array
 
     def se(self, L: Array) -> Array:
-        return np.sqrt(((L @ self.vcov) * L).sum(axis=1))
+        unknown = np.isnan(self.vcov.diagonal())
+        return np.where(L[:, unknown].any(axis=1), np.nan, np.sqrt(((L @ np.nan_to_num(self.vcov)) * L).sum(axis=1)))
 
     def df(self, L: Array) -> Array:
-        sizes = np.abs(L) * np.sqrt(self.vcov.diagonal())
+        sizes = np.abs(L) * np.sqrt(np.nan_to_num(self.vcov.diagonal(), nan=1))
         used = ~(sizes < 1e-9 * sizes.max(axis=1, keepdims=True, initial=0))
         return np.where(used, self.column_df, np.inf).min(axis=1, initial=np.inf)
 
     def wald(self, L: Array) -> float:
         """F. It is nan where the covariance is singular, as a sandwich is with fewer clusters than combinations."""
         L = L / self.se(L)[:, None]
-        if not np.isfinite(covariance := L @ self.vcov @ L.T).all() or np.linalg.eigvalsh(covariance)[0] < 1e-13:
+        if (
+            not np.isfinite(covariance := L @ np.nan_to_num(self.vcov) @ L.T).all()
+            or np.linalg.eigvalsh(covariance)[0] < 1e-13
+        ):
             return np.nan
         return float(L @ self.coef @ np.linalg.solve(covariance, L @ self.coef)) / len(L)
 

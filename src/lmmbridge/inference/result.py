@@ -14,7 +14,7 @@ import pandas as pd
 from lmmbridge.arrays import Array
 from lmmbridge.design import Design
 from lmmbridge.estimates import Estimates, Parameters
-from lmmbridge.inference.identifiability import Identifiability, identifiability
+from lmmbridge.inference.identifiability import Identifiability, identifiability, may_be_confounded
 from lmmbridge.inference.parameters import stratum_name
 from lmmbridge.numerics.gaussian import GaussianObjective
 from lmmbridge.numerics.laplace import LaplaceObjective
@@ -108,14 +108,23 @@ class Result:
         inflated = self.spec.rules.inflates_ml_errors and self.spec.kind == "gaussian" and not self.spec.reml
         return self.estimates.vcov * (self.nobs / (self.nobs - self.design.p) if inflated else 1)
 
+    def without_arbitrary(self, vcov: Array) -> Array:
+        """With nan for coefficients whose variance depends on a parameter that the fixed effects absorb."""
+        if not may_be_confounded(self.design) or not (arbitrary := self.identifiability.arbitrary):
+            return vcov
+        unknown = np.isin(self.design.names, arbitrary)
+        return np.where(unknown | unknown[:, None], np.nan, vcov)
+
     @property
     def vcov(self) -> pd.DataFrame:
         """Model-based, except in a GEE, where it is the plain sandwich."""
-        return pd.DataFrame(self.covariance, self.design.name_index, self.design.name_index, copy=True)
+        return pd.DataFrame(
+            self.without_arbitrary(self.covariance), self.design.name_index, self.design.name_index, copy=True
+        )
 
     @property
     def se(self) -> pd.Series:
-        return self._by_coefficient(np.sqrt(self.covariance.diagonal()), "se")
+        return self._by_coefficient(np.sqrt(self.without_arbitrary(self.covariance).diagonal()), "se")
 
     @property
     def model_se(self) -> pd.Series:
@@ -130,7 +139,7 @@ class Result:
     @property
     def n_parameters(self) -> int:
         """The count behind AIC and BIC."""
-        uncounted = self.spec.rules.criteria == "mmrm" and self.spec.reml
+        uncounted = self.spec.rules.criteria == "mmrm"
         return self.design.n_variance_parameters + self.design.p * (not uncounted)
 
     @property

@@ -36,10 +36,11 @@ def t_table(method: Method, L: Array, index: Any, level: float, shift: Array | f
     return labelled(pd.DataFrame(values, index, columns), method.label)
 
 
-def f_table(method: Method, tests: Mapping[str, Array]) -> pd.DataFrame:
+def f_table(method: Method, tests: Mapping[str, Array], known_df: Mapping[Any, float] = {}) -> pd.DataFrame:
     rows = []
-    for L in tests.values():
+    for name, L in tests.items():
         statistic, den_df = method.joint(L)
+        den_df = known_df.get(name, den_df)
         rows.append((statistic, len(L), den_df, f_tail(statistic, len(L), den_df)))
     return labelled(pd.DataFrame(rows, list(tests), ["statistic", "num_df", "den_df", "p_value"]), method.label)
 
@@ -50,8 +51,14 @@ def anova(result: Result, kind: int | str, method: Method) -> pd.DataFrame:
     root = result.design.root
     if kind == "sequential" or result.spec.rules.ddf == "containment" or result.spec.kind != "gaussian":
         # nlme, and the usual Wald tables, adjust a term for the others under V⁻¹; lmerTest and SAS do so under I.
-        root = linalg.cholesky(np.linalg.inv(root @ method.vcov @ root.T)) @ root
-    return f_table(method, hypotheses(result.design, TYPES[kind], root))
+        # A sandwich over few clusters can be singular, and then the model's covariance has to order the terms.
+        usable = np.isfinite(method.vcov).all() and np.linalg.cond(root @ method.vcov @ root.T) < 1e12
+        root = linalg.cholesky(np.linalg.inv(root @ (method.vcov if usable else result.estimates.vcov) @ root.T)) @ root
+    design, tests = result.design, hypotheses(result.design, TYPES[kind], root)
+    # Degrees of freedom that go by column are the term's own, whichever other columns its hypothesis has.
+    labels = [None, *design.coding.terms.labels]
+    own = {labels[term]: df for term, df in zip(design.coding.assign[design.kept], method.column_df)}
+    return f_table(method, tests, own)
 
 
 def _weights(design: Design, row: Any) -> Array:

@@ -8,7 +8,7 @@ from functools import partial, reduce
 from typing import Any
 
 from lmmbridge.migration.constants import fold
-from lmmbridge.migration.scope import Scope, Value
+from lmmbridge.migration.scope import DependsOnUntranslated, Scope, Value
 from lmmbridge.spec.statement import as_python
 from lmmbridge.syntax import (
     Call,
@@ -136,11 +136,12 @@ def _transform(scope: Scope, expr: Call) -> Value:
     source = found = _source(scope, expr)
     if not all(tag and not tag.startswith(".") for tag in expr.tags[1:]):
         raise error_at(expr, f"{expr.function}() is translated with named columns alone.")
-    columns = {
-        str(tag): deparse(scope.on_columns(arg, source, expr.args[0])) for tag, arg in zip(expr.tags[1:], expr.args[1:])
-    }
+    columns = [
+        (str(tag), deparse(scope.on_columns(arg, source, expr.args[0])))
+        for tag, arg in zip(expr.tags[1:], expr.args[1:])
+    ]
     # mutate() lets a column use the ones before it, and transform() does not.
-    for step in [dict([item]) for item in columns.items()] if expr.function == "mutate" else [columns]:
+    for step in [dict([item]) for item in columns] if expr.function == "mutate" else [dict(columns)]:
         found = replace(reduce(with_column, step, found), code=f"lb.r.transform({found.code}, {as_python(step)})")
     return found
 
@@ -172,7 +173,7 @@ def frame(scope: Scope, expr: Expr) -> Value:
     if isinstance(expr, Name) and expr.name not in scope.constants:
         if expr.name not in scope.values:  # it can only be a package's data set, or come from a loaded workspace
             if scope.blocked:
-                raise error_at(expr, scope.blocked)
+                raise DependsOnUntranslated(scope.blocked)
             loaded = scope.workspace and Value(
                 "frame", f"lb.read_data({as_python(scope.workspace)}, {as_python(expr.name)})"
             )

@@ -11,7 +11,7 @@ from lmmbridge.inference.multiplicity import ADJUSTMENTS
 from lmmbridge.migration.calls import READERS, SIGNATURES, read_call
 from lmmbridge.migration.constants import fold, update_formula
 from lmmbridge.migration.frames import constant, frame
-from lmmbridge.migration.scope import Scope, Value
+from lmmbridge.migration.scope import DependsOnUntranslated, Scope, Value
 from lmmbridge.spec import build_spec
 from lmmbridge.spec.statement import arguments, as_python, model_call
 from lmmbridge.syntax import (
@@ -45,21 +45,23 @@ def _resolved(scope: Scope, function: str, name: str, arg: Expr, data: Value, da
     if name in _ON_COLUMNS or (name == "weights" and function not in ("lme", "gls")):
         return scope.on_columns(arg, data, data_expr)
     if unknown := [word for word in (names_in(arg) if not is_call(arg, "~") else ()) if scope.is_unknown(word)]:
-        raise error_at(arg, f"It depends on {unknown[0]}, which was not translated.")
+        raise DependsOnUntranslated(f"It depends on {unknown[0]}, which was not translated.")
     arg = fold(arg, scope.constants)
     return scope.on_columns(arg, data, data_expr, functions=False) if is_call(arg, "~") else arg
 
 
 def model(scope: Scope, expr: Call) -> Value:
     given = _matched(expr)
-    if scope.blocked or "data" not in given:
-        raise error_at(expr, scope.blocked or "The call has no `data`, so its variables are not known to be columns.")
+    if scope.blocked:
+        raise DependsOnUntranslated(scope.blocked)
+    if "data" not in given:
+        raise error_at(expr, "The call has no `data`, so its variables are not known to be columns.")
     data = frame(scope, source := given.pop("data"))
     given = {name: _resolved(scope, expr.function, name, arg, data, source) for name, arg in given.items()}
     stated = read_call(_call(expr.function, given))
     used = {*names_in(stated["formula"]), *names_in(stated.get("random", Constant(None)))}
     if "." in used and data.lacks:
-        raise error_at(expr, "The '.' stands for columns that were not translated.")
+        raise DependsOnUntranslated("The '.' stands for columns that were not translated.")
     contrasts = {"": scope.contrasts} if scope.contrasts != "treatment" else {}
     contrasts |= {name: kind for name, kind in data.contrasts.items() if name in used} | stated.pop("contrasts", {})
     spec = build_spec(columns=[], is_factor=bool, contrasts=contrasts, **stated)
@@ -271,7 +273,7 @@ def translate(scope: Scope, expr: Expr) -> Value:
         expr = expr.args[0]
     if isinstance(expr, Name) and expr.name in scope.values:
         if scope.is_unknown(expr.name):
-            raise error_at(expr, f"It depends on {expr.name}, which was not translated.")
+            raise DependsOnUntranslated(f"It depends on {expr.name}, which was not translated.")
         return scope.values[expr.name]
     if is_call(expr, *RESULTS) and expr.args and not scope.is_unknown(expr.function):
         return RESULTS[expr.function](scope, expr)

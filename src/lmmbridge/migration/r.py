@@ -26,12 +26,12 @@ class Untranslated:
     def __init__(self, line: int) -> None:
         self.line = line
 
-    def _stop(self, *_: Any) -> NoReturn:
+    def stop(self, *_: Any) -> NoReturn:
         raise FormulaError(
             f"This depends on line {self.line} of the R script, which was not translated. Write it in Python."
         )
 
-    __getattr__ = __getitem__ = __setitem__ = __call__ = __repr__ = __bool__ = _stop
+    __getattr__ = __getitem__ = __setitem__ = __call__ = __repr__ = __bool__ = stop
 
 
 def evaluate(expression: str, data: pd.DataFrame) -> pd.Series:

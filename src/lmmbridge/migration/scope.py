@@ -10,10 +10,15 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from lmmbridge.design.functions import FUNCTIONS
+from lmmbridge.errors import FormulaError
 from lmmbridge.spec.statement import as_python
 from lmmbridge.syntax import Call, Constant, Expr, Name, deparse, error_at, is_call
 
 _TAKEN = {"lb", "pd", "os", *keyword.kwlist, *dir(builtins)}
+
+
+class DependsOnUntranslated(FormulaError):
+    """The statement has a translation, but needs what an earlier one made."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,8 @@ class Scope:
                 if not is_call(self.constants[expr.name], "~")
                 else expr
             )
+        if isinstance(expr, Name) and self.is_unknown(expr.name) and not bare:
+            raise DependsOnUntranslated(f"It depends on {expr.name}, which was not translated.")
         if isinstance(expr, Name) and not bare and expr.name not in ("pi", "T", "F"):
             raise error_at(expr, f"What {expr.name} holds is not known without running the script.")
         return expr

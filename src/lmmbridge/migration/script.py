@@ -10,7 +10,7 @@ from lmmbridge.migration import frames
 from lmmbridge.migration.calls import contrast_name
 from lmmbridge.migration.constants import fold
 from lmmbridge.migration.models import RESULTS, translate
-from lmmbridge.migration.scope import Scope, Value
+from lmmbridge.migration.scope import DependsOnUntranslated, Scope, Value
 from lmmbridge.migration.statements import Statement, split
 from lmmbridge.spec.families import FAMILIES
 from lmmbridge.spec.specification import CONTRASTS
@@ -64,6 +64,7 @@ class Migration:
 
 
 def _comment(text: str, mark: str = "# ") -> list[str]:
+    """Every line of it, by any character that Python takes for the end of one."""
     return [mark + line.replace("\0", " ") for line in text.splitlines()]
 
 
@@ -196,17 +197,18 @@ class _Translator:
 
     def add(self, statement: Statement) -> None:
         if not statement.tokens:
-            self.migration.steps.append(Step(statement.line, _comment(statement.text, "") or [""]))
+            self.migration.steps.append(Step(statement.line, _comment(statement.text[1:], "#") or [statement.text]))
             return
-        target = None
+        target, stop = None, []
         try:
             target, expr = parse_assignment(statement.text)
             step = self._step(statement.line, target, _unpiped(expr))
         except LmmBridgeError as error:
             reason = "Its syntax has no translation." if str(error).startswith("Syntax") else str(error).split("\n")[0]
             step = self._give_up(statement, target, reason)
+            stop = [f"lb.r.Untranslated(line={statement.line}).stop()"] * isinstance(error, DependsOnUntranslated)
         needs, self.scope.before = list(dict.fromkeys(self.scope.before)), []
-        self.migration.steps += [Step(statement.line, needs, "frame"), step]
+        self.migration.steps += [Step(statement.line, needs, "frame"), step, Step(statement.line, stop)]
 
 
 def migrate(script: str) -> Migration:

@@ -35,7 +35,7 @@ class Equations:
                 damping, last = damping if solution.distance < last else max(damping / 2, 0.25), solution.distance
                 try:
                     solution = Solution(self, *self.regression.advance(solution.internal, damping * solution.step))
-                except np.linalg.LinAlgError:
+                except (np.linalg.LinAlgError, DataError):  # a coefficient on its way to infinity
                     break
         return solution
 

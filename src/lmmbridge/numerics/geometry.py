@@ -8,7 +8,6 @@ import numpy as np
 
 from lmmbridge.arrays import Array
 from lmmbridge.design import Design
-from lmmbridge.estimates import Parameters
 from lmmbridge.numerics.gaussian import GaussianObjective, GaussianPoint
 from lmmbridge.numerics.operators import Marginal
 from lmmbridge.numerics.optimiser import Atlas, attempt, within
@@ -45,9 +44,8 @@ def _tangent(point: GaussianPoint, atlas: Atlas, column: Array, left_over: Array
 class Ridges:
     """`moved` has the parameters a short way from `here` along each direction that leaves V alone."""
 
-    n_parameters: int
-    here: Parameters
-    moved: list[Parameters]
+    here: Values
+    moved: list[Values]
 
 
 def ridges(design: Design, contrasts: bool) -> Ridges:
@@ -75,10 +73,8 @@ def ridges(design: Design, contrasts: bool) -> Ridges:
     for direction in flat:
         step = 1e-7 * direction / np.abs(direction).max()
         there = objective.at(atlas.move(step[: len(atlas.radius)]), point)
-        moved.append(
-            Values.of(there).scaled(point.scale / there.scale * (1 + step[len(atlas.radius) :].sum())).parameters
-        )
-    return Ridges(count, point.parameters, moved)
+        moved.append(Values.of(there).scaled(point.scale / there.scale * (1 + step[len(atlas.radius) :].sum())))
+    return Ridges(Values.of(point), moved)
 
 
 def nesting(small: Design, large: Design, fitted: Array) -> str | None:

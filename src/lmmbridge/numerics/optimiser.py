@@ -62,6 +62,7 @@ class Atlas:
         self.upper = np.concatenate([chart.upper for chart in self.charts]) / self.radius
         self.curvature = np.concatenate([chart.curvature for chart in self.charts]) * self.radius**2
         self.slices = [slice(*ends) for ends in pairwise(np.cumsum([0, *(len(c.radius) for c in self.charts)]))]
+        self.variances = np.concatenate([chart.variances for chart in self.charts])
         self.gradient = self.pull(point.slopes)
 
     def _split(self, step: Array) -> list[Array]:
@@ -74,8 +75,7 @@ class Atlas:
 
     def stretched(self, step: Array) -> Array:
         """Where a variance should be ρ times as large, the average information proposes the step 1 − 1/ρ."""
-        variances = np.concatenate([chart.variances for chart in self.charts]) & (step > self.lower)
-        return np.where(variances, step / (1 - np.minimum(step, 0.7)), step)
+        return np.where(self.variances & (step > self.lower), step / (1 - np.minimum(step, 0.7)), step)
 
     def pull(self, slopes: Sequence[Array], step: Array | None = None) -> Array:
         steps = [None] * len(self.charts) if step is None else self._split(step)
@@ -92,11 +92,15 @@ class Atlas:
 
 @dataclass(frozen=True)
 class Optimum(Generic[P]):
-    """`gain` is what one more step promises in deviance. `weak` says that the data barely fix some parameter."""
+    """`gain` is what one more step promises in deviance. `weak` says that the data barely fix some parameter.
+
+    `unbounded` says that the likelihood was still climbing steeply where a variance met its upper limit.
+    """
 
     point: P
     gain: float
     weak: bool = False
+    unbounded: bool = False
 
     @property
     def converged(self) -> bool:
@@ -195,6 +199,8 @@ def descend(objective: Objective[P], point: P) -> Optimum[P]:
             return Optimum(point, 0.0)
         if not np.isfinite(atlas.gradient).all():
             return Optimum(point, np.inf, True)
+        if (atlas.variances & (atlas.upper < 1e-9) & (atlas.gradient < -0.1)).any():
+            return Optimum(point, np.inf, True, unbounded=True)
         patience = 8 + len(atlas.radius) // 2 if patience is None else patience
         trail = [*trail[-len(atlas.radius) :], (point.state, point.slopes)]
         if iteration < patience:
@@ -261,6 +267,8 @@ def better(first: Optimum[P] | None, second: Optimum[P] | None) -> Optimum[P] | 
     """The first, unless the second is clearly lower, or as low and converged."""
     if first is None or second is None:
         return first or second
+    if first.unbounded != second.unbounded:  # such a spike is no estimate, however high it is
+        return second if first.unbounded else first
     margin = 1e-8 + 1e-12 * abs(first.point.deviance)
     lower = first.point.deviance - second.point.deviance
     return second if lower > margin or (lower > -1e-6 and second.converged and not first.converged) else first

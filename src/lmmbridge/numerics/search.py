@@ -64,6 +64,8 @@ def maximise(objective: GaussianObjective) -> Optimum[GaussianPoint]:
         scalar = all(effects.q == 1 for effects in design.random) and not residual.varies
         count = 3 if not small else 4 if scalar else 9
         best = better(best, minimise(objective, starts(objective, range(1, count)), rescale=False))
+        if small and not scalar:  # rescaling from large variances lands on the spread of the groups' own regressions
+            best = better(best, minimise(objective, starts(objective, range(2, 4))))
     return found(best)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import fields
 from os import PathLike
@@ -10,9 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmmbridge.arrays import Array
 from lmmbridge.design import Design, Factor, Table, build_design, is_factor
-from lmmbridge.design.columns import columns, fingerprint
+from lmmbridge.design.columns import columns
 from lmmbridge.design.relationships import Kinship, Pedigree, Relationship
 from lmmbridge.errors import DataError
 from lmmbridge.estimates import Estimates, Parameters
@@ -93,6 +93,10 @@ def _as_relationship(found: Record) -> Relationship:
     )
 
 
+def _checksum(parts: Record) -> str:
+    return hashlib.sha256(json.dumps({**parts, "checksum": None}, sort_keys=True).encode()).hexdigest()
+
+
 def save(result: Result, path: str | PathLike[str]) -> None:
     design, table = result.design, result.design.frame.scope.table
     values = {name: table[name] for name in columns(design)}
@@ -106,7 +110,8 @@ def save(result: Result, path: str | PathLike[str]) -> None:
         },
         "known": {name: _relationship(known) for name, known in design.spec.known.items()},
     }
-    parts = {"format": FORMAT, "version": VERSION, **about(result), **_encode(contents)}
+    parts = {"format": FORMAT, "version": VERSION, **about(result), "names": design.names, **_encode(contents)}
+    parts["checksum"] = _checksum(parts)
     lines = (
         f"{json.dumps(key)}: {json.dumps(part, ensure_ascii=False, allow_nan=False)}" for key, part in parts.items()
     )
@@ -131,39 +136,20 @@ def _design(found: Record) -> Design:
     return design
 
 
-def _estimates(found: Record, design: Design) -> Estimates:
+def _estimates(found: Record) -> Estimates:
     values = _decode(found["estimates"])
     numbers = {name: float(values[name]) for name in ("loglik", "shortfall")}
     reported = {name: float(value) if isinstance(value, str) else value for name, value in values["reported"].items()}
-    estimates = Estimates(**values | numbers | {"parameters": Parameters(**values["parameters"]), "reported": reported})
-    parameters, gee = estimates.parameters, bool(design.spec.gee)
-    arrays: list[Array | None] = [
-        estimates.coef,
-        estimates.vcov,
-        *[estimates.robust_vcov] * gee,
-        *estimates.ranef,
-        *parameters.covariances,
-        *parameters.variance,
-    ]
-    shapes = [
-        (design.p,),
-        *[(design.p, design.p)] * (1 + gee),
-        *((e.groups.count, e.q) for e in design.random),
-        *((e.q, e.q) for e in design.random),
-    ]
-    if [getattr(array, "shape", None) for array in arrays] != shapes + [
-        strata.held.shape for strata in design.variance
-    ]:
-        raise ValueError("its estimates are not those of its model")
-    return estimates
+    return Estimates(**values | numbers | {"parameters": Parameters(**values["parameters"]), "reported": reported})
 
 
 def load(path: str | PathLike[str]) -> tuple[Design, Estimates]:
     found = read_json(path, FORMAT, VERSION, MAX_BYTES)
     try:
-        design = _design(found)
-        if fingerprint(design) != found["data"]["sha256"]:
-            raise ValueError("its data do not match their hash")
-        return design, _estimates(found, design)
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        if found["checksum"] != _checksum(found):
+            raise ValueError("it was changed after it was saved")
+        if (design := _design(found)).names != found["names"]:
+            raise ValueError("its coefficients are not those of its model")
+        return design, _estimates(found)
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise DataError(f"{path} is damaged: {error!s}.") from None

@@ -31,7 +31,9 @@ def _from_optimum(
     design: Design, optimum: Optimum[Any], vcov: Any, warnings: list[str], valid: bool = True
 ) -> Estimates:
     point = optimum.point
-    if not optimum.converged:
+    if optimum.unbounded:
+        warnings.append("The likelihood grows without limit as the residual variance goes to 0. Use REML.")
+    elif not optimum.converged:
         warnings.append(
             f"The optimality check failed: a further step promises {optimum.gain / 2:.3g} in log-likelihood."
         )

@@ -8,7 +8,7 @@ from typing import Any
 from lmmbridge.design import Design
 from lmmbridge.design.frame import variables
 from lmmbridge.engines import scripts
-from lmmbridge.spec import Source, sources
+from lmmbridge.spec import Source, describe, sources
 from lmmbridge.syntax import Constant, Name, deparse
 
 
@@ -81,14 +81,17 @@ class Script:
         return self.column("visit_number", f"round(({time} - min({time})) / {literal(visits.step)}) + 1")
 
     def contrasts(self) -> str | None:
-        codings = [self.design.coding, *(effects.coding for effects in self.design.random)]
-        chosen = {
-            deparse(coding.terms.variables[i]).strip("`"): f"contr.{kind}"
-            for coding in codings
-            for pair in zip(coding.terms.terms, coding.kinds)
-            for i, kind in zip(*pair)
-            if kind not in (None, "full") and self.spec.contrasts
-        }
+        """Those that are not R's defaults."""
+        chosen = {}
+        for coding in (self.design.coding, *(effects.coding for effects in self.design.random)):
+            for i, kind in (entry for pair in zip(coding.terms.terms, coding.kinds) for entry in zip(*pair)):
+                expr = coding.terms.variables[i]
+                if kind not in (
+                    None,
+                    "full",
+                    "poly" if getattr(self.design.frame[expr], "ordered", False) else "treatment",
+                ):
+                    chosen[describe(expr)] = f"contr.{kind}"
         return named("list", chosen) if chosen else None
 
     def family(self) -> str:
