@@ -1,6 +1,6 @@
 import click
 
-from benchmarks import awkward, fits, followups, scaling
+from benchmarks import awkward, coverage, fits, followups, genetics, scaling
 from benchmarks.timing import show
 
 SUITES = {
@@ -8,6 +8,9 @@ SUITES = {
     "shapes": fits.shapes,
     "bridge": followups.bridge,
     "inference": followups.inference,
+    "genetics": genetics.measure,
+    "corrections": coverage.cost,
+    "coverage": coverage.measure,
     "growth": scaling.growth,
     "start": scaling.start,
     "awkward": lambda match: awkward.measure(),

@@ -39,7 +39,9 @@ def rscript():
 
 
 def run_r(code, timeout=None):
-    done = subprocess.run([rscript(), "-e", code], capture_output=True, text=True, timeout=timeout, check=False)
+    with tempfile.NamedTemporaryFile("w", suffix=".R") as script:
+        print(code, file=script, flush=True)
+        done = subprocess.run([rscript(), script.name], capture_output=True, text=True, timeout=timeout, check=False)
     if done.returncode:
         raise RuntimeError(done.stderr.strip().splitlines()[-2:])
     return done.stdout

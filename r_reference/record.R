@@ -14,7 +14,7 @@ has <- function(packages) all(vapply(packages, requireNamespace, NA, quietly = T
 record <- function(name, packages, values) {
   if (!has(packages)) return(invisible())
   versions <- c(R = as.character(getRversion()), vapply(packages, function(p) as.character(packageVersion(p)), ""))
-  lines <- vapply(suppressMessages(values), jsonlite::toJSON, "", auto_unbox = TRUE, digits = I(10), na = "null")
+  lines <- vapply(Filter(Negate(is.null), suppressMessages(values)), jsonlite::toJSON, "", auto_unbox = TRUE, digits = I(10), na = "null")
   lines <- c(jsonlite::toJSON(as.list(versions), auto_unbox = TRUE), lines)
   writeLines(lines, file.path(folder, paste0(name, ".jsonl")))
 }
@@ -30,8 +30,6 @@ TIGHT$glmer.nb <- TIGHT$glmer
 run <- function(text, ...) {
   call <- as.call(c(as.list(str2lang(text)), list(...)))
   call$control <- TIGHT[[as.character(call[[1]])]]
-  # bobyqa does not cope with the limits of lme4's patterned covariances.
-  if (grepl("lmer.*cs\\(", text)) call$control <- quote(lmerControl(optCtrl = list(xtol_abs = 1e-10, ftol_abs = 1e-12, xtol_rel = 0)))
   eval(call, globalenv())
 }
 
@@ -104,7 +102,8 @@ record("means", c("emmeans", "lmerTest", "pbkrtest"), list(
   means("lmer(y ~ arm * sex + factor(dose) + (1 | id), d)", "dose", "satterthwaite", weights = "proportional"),
   means("lmer(y ~ arm * poly(visit, 2) + event + (1 | id), d)", "arm | visit", "satterthwaite", at = list(visit = c(1, 4))),
   means("lmer(log(y) ~ arm + scale(age) + (1 | id), d)", "arm", "satterthwaite", "response"),
-  means("lmer(y ~ arm * sex + (1 | id), d, subset = !(arm == 'Low' & sex == 'M'))", "arm | sex", "satterthwaite"),
+  # Before 2.0, emmeans counted means that cannot be estimated in the size of a family.
+  if (packageVersion("emmeans") >= "2") means("lmer(y ~ arm * sex + (1 | id), d, subset = !(arm == 'Low' & sex == 'M'))", "arm | sex", "satterthwaite"),
   means("glmer(event ~ arm + x + (1 | id), d, binomial)", "arm", "asymptotic", "response"),
   means("glmer(count ~ arm + offset(log(w)) + (1 | id), d, poisson)", "arm", "asymptotic", "response")
 ))
@@ -112,7 +111,7 @@ record("means", c("emmeans", "lmerTest", "pbkrtest"), list(
 record("likelihood", c("lme4", "nlme"), local({
   slopes <- "lmer(y ~ arm + visit + x + (visit | id), d)"
   binary <- "glmer(event ~ x + (1 | id), d, binomial)"
-  series <- "lme(y ~ visit, d, ~ 1 | id, corAR1(form = ~ visit | id), varIdent(form = ~ 1 | sex))"
+  series <- "lme(y ~ visit, d, ~ 1 | id, corAR1(form = ~ visit | id), varExp(form = ~ visit))"
   wald <- intervals(run(series))
   list(
     list(call = slopes, profile = unname(confint(run(slopes), quiet = TRUE)), drop1 = unname(as.matrix(drop1(run(slopes), test = "Chisq"))[-1, ])),

@@ -37,7 +37,12 @@ def label(value: object) -> str:
 
 def identifiers(levels: Array) -> pd.Index:
     """Levels as text by which they are matched, so that 100000, 100000.0 and "100000" are one."""
-    words = (str(int(v)) if isinstance(v, float) and v.is_integer() else label(v) for v in levels.tolist())
+    if levels.dtype.kind == "i":
+        return pd.Index(levels.astype(str), object)
+    words = (
+        v if type(v) is str else str(int(v)) if isinstance(v, float) and v.is_integer() else label(v)
+        for v in levels.tolist()
+    )
     return pd.Index(list(words), object)
 
 

@@ -92,14 +92,14 @@ class Atlas:
 
 @dataclass(frozen=True)
 class Optimum(Generic[P]):
-    """`gain` is what one more step promises in deviance. `weak` says that the data barely fix some parameter.
+    """`gain` is what one more step promises in deviance. `least` is the smallest curvature in any parameter.
 
     `unbounded` says that the likelihood was still climbing steeply where a variance met its upper limit.
     """
 
     point: P
     gain: float
-    weak: bool = False
+    least: float = np.inf
     unbounded: bool = False
 
     @property
@@ -191,16 +191,16 @@ def _rescale(objective: Objective[P], point: P) -> P:
 def descend(objective: Objective[P], point: P) -> Optimum[P]:
     """The nearest minimum."""
     tolerance = 1e-12 + 2e-14 * objective.n
-    reach, patience, weak, gain = 3.0, None, False, np.inf
+    reach, patience, least, gain = 3.0, None, np.inf, np.inf
     trail: list[tuple[State, Sequence[Array]]] = []
     for iteration in range(MAX_ITERATIONS):
         atlas = Atlas(objective, point)
         if not atlas.radius.size:
             return Optimum(point, 0.0)
         if not np.isfinite(atlas.gradient).all():
-            return Optimum(point, np.inf, True)
+            return Optimum(point, np.inf)
         if (atlas.variances & (atlas.upper < 1e-9) & (atlas.gradient < -0.1)).any():
-            return Optimum(point, np.inf, True, unbounded=True)
+            return Optimum(point, np.inf, unbounded=True)
         patience = 8 + len(atlas.radius) // 2 if patience is None else patience
         trail = [*trail[-len(atlas.radius) :], (point.state, point.slopes)]
         if iteration < patience:
@@ -209,20 +209,20 @@ def descend(objective: Objective[P], point: P) -> Optimum[P]:
         else:
             curvature = hessian(objective, point, atlas)
         before, (step, gain) = gain, _newton_step(atlas, curvature, max(reach, 1.0))
-        weak, lands = bool(curvature.diagonal().min() < 12), ((step <= atlas.lower) & (step < 0)).any()
+        least, lands = float(curvature.diagonal().min()), ((step <= atlas.lower) & (step < 0)).any()
         if gain < tolerance and not lands:
             break
         moved, reach = _advance(objective, point, atlas, curvature, (step, gain), reach, iteration < patience)
         # A small last step that gains what it promised confirms the curvature, and saves a gradient.
         last = gain < 3e-5 and iteration and gain**2 < 30 * tolerance * before and not lands
         if moved and last and abs(point.deviance - moved.deviance - gain) < gain / 6 + _noise(point):
-            return Optimum(moved, gain / 36, weak)
+            return Optimum(moved, gain / 36, least)
         if moved is None or (iteration > patience + 3 and gain < _noise(point)):
             if iteration >= patience:
                 break
             patience, reach = iteration, 1.0
         point = moved or point
-    return Optimum(point, gain, weak)
+    return Optimum(point, gain, least)
 
 
 def _noise(point: Point) -> float:

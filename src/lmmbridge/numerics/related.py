@@ -52,6 +52,7 @@ class SpectralSolver:
 class SpectralFactor:
     def __init__(self, solver: SpectralSolver, ratio: float) -> None:
         self.solver, self.ratio = solver, ratio
+        self.last: tuple[Array | None, Array] = None, np.empty(0)
         self.on, self.beside, failed = lapack.dpttrf(1 + ratio * solver.on, ratio * solver.beside)
         if failed:
             raise np.linalg.LinAlgError("the covariance is not positive definite")
@@ -59,6 +60,8 @@ class SpectralFactor:
         self.traces = [np.array([[np.sum(ratio * solver.values / (1 + ratio * solver.values))]])]
 
     def duals(self, vectors: Array, solved: Array | None = None) -> Array:
+        if solved is not None and solved is self.last[0]:
+            return self.last[1]
         solver, found = self.solver, vectors.copy()
         found[:, solver.recorded] = 0
         own = vectors[:, solver.recorded] / solver.root
@@ -69,7 +72,9 @@ class SpectralFactor:
         return found
 
     def solve(self, vectors: Array) -> Array:
-        return self.duals(vectors) @ self.solver.K if len(vectors) else vectors
+        duals = self.duals(vectors) if len(vectors) else vectors
+        self.last = (solved := duals @ self.solver.K), duals
+        return solved
 
     @cached_property
     def inverse(self) -> list[Array]:

@@ -57,16 +57,22 @@ def maximise(objective: GaussianObjective) -> Optimum[GaussianPoint]:
         others = starts(objective, range(1, residual.n_starts))
         others = others if design.n <= 500 else _most_promising(objective, others, 1 + len(others) // 4)
         best = better(best, minimise(objective, others, rescale=False))
-    doubtful = best is None or not best.converged
-    if best and best.weak and (design.random or residual.varies):
-        doubtful |= small or is_singular(design, best.point.relative_covariances)
-    if doubtful:
-        scalar = all(effects.q == 1 for effects in design.random) and not residual.varies
-        count = 3 if not small else 4 if scalar else 9
-        best = better(best, minimise(objective, starts(objective, range(1, count)), rescale=False))
-        if small and not scalar:  # rescaling from large variances lands on the spread of the groups' own regressions
-            best = better(best, minimise(objective, starts(objective, range(2, 4))))
+    if best is None or not best.converged:
+        best = better(best, minimise(objective, starts(objective, range(1, 9 if small else 3)), rescale=False))
+    if best and _leaves_room(objective, best):
+        # Rescaling from large variances lands on the spread of the groups' own regressions, where other maxima lie.
+        simple = not small or (all(effects.q == 1 for effects in design.random) and not residual.varies)
+        best = better(best, minimise(objective, starts(objective, range(1, 3 if simple else 4))))
+        best = better(best, minimise(objective, starts(objective, range(3, 3 if simple else 5)), rescale=False))
     return found(best)
+
+
+def _leaves_room(objective: GaussianObjective, best: Optimum[GaussianPoint]) -> bool:
+    """Other maxima were seen only where a parameter is barely fixed, or there are few rows for each effect."""
+    design = objective.design
+    if design.n > FEW_ROWS:
+        return best.least < 4 and is_singular(design, best.point.relative_covariances)
+    return best.least < (12 if design.n < 3 * objective.random.size else 4)
 
 
 def polish(objective: GaussianObjective, parameters: Parameters) -> Optimum[GaussianPoint] | None:

@@ -37,7 +37,7 @@ fit_lme4 <- function(request) {
 fit_theta <- function(formula, data, control, request) {
   suppressPackageStartupMessages(library(lme4))
   arguments <- list(formula, data = data, control = control, weights = quote(w), offset = quote(o))
-  fit <- do.call("glmer.nb", c(arguments, request$theta_control))
+  fit <- do.call("glmer.nb", arguments)
   attr(fit, "nb_theta") <- lme4::getME(fit, "glmer.nb.theta")
   fit
 }

@@ -100,7 +100,6 @@ def attempts(design: Design, options: Options) -> Iterator[Estimates | EngineErr
         "family": spec.family.name,
         "link": spec.family.link,
         "theta": theta,
-        "theta_control": {} if options.defaults else {"tol": 1e-7},
         "reml": spec.reml,
         "nagq": spec.nagq,
     }
