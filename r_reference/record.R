@@ -87,7 +87,7 @@ record("tests", c("lmerTest", "pbkrtest"), lapply(grep("^lmer", common, value = 
 
 means <- function(text, spec, ddf, scale = "link", ...) {
   fit <- run(text)
-  grid <- emmeans::emmeans(fit, as.formula(paste("~", spec)), lmer.df = ddf, type = scale, ...)
+  grid <- emmeans::emmeans(fit, as.formula(paste("~", spec)), lmer.df = sub("containment", "asymptotic", ddf), type = scale, ...)
   numbers <- function(x) unname(as.matrix(Filter(is.numeric, as.data.frame(summary(x, infer = TRUE))[-seq_along(x@levels)])))
   adjustments <- c("tukey", "holm", "bonferroni", "sidak", "none")
   compared <- lapply(setNames(nm = adjustments), function(adjust) numbers(pairs(grid, adjust = adjust)))
@@ -104,6 +104,7 @@ record("means", c("emmeans", "lmerTest", "pbkrtest"), list(
   means("lmer(log(y) ~ arm + scale(age) + (1 | id), d)", "arm", "satterthwaite", "response"),
   # Before 2.0, emmeans counted means that cannot be estimated in the size of a family.
   if (packageVersion("emmeans") >= "2") means("lmer(y ~ arm * sex + (1 | id), d, subset = !(arm == 'Low' & sex == 'M'))", "arm | sex", "satterthwaite"),
+  means("lme(y ~ arm + sex + x, d, ~ 1 | centre/id)", "arm", "containment"),
   means("glmer(event ~ arm + x + (1 | id), d, binomial)", "arm", "asymptotic", "response"),
   means("glmer(count ~ arm + offset(log(w)) + (1 | id), d, poisson)", "arm", "asymptotic", "response")
 ))
@@ -111,11 +112,13 @@ record("means", c("emmeans", "lmerTest", "pbkrtest"), list(
 record("likelihood", c("lme4", "nlme"), local({
   slopes <- "lmer(y ~ arm + visit + x + (visit | id), d)"
   binary <- "glmer(event ~ x + (1 | id), d, binomial)"
+  recoded <- "lmer(y ~ 0 + factor(dose) + sex + arm:x + rater:x + (1 | id), d)"
   series <- "lme(y ~ visit, d, ~ 1 | id, corAR1(form = ~ visit | id), varExp(form = ~ visit))"
   wald <- intervals(run(series))
   list(
     list(call = slopes, profile = unname(confint(run(slopes), quiet = TRUE)), drop1 = unname(as.matrix(drop1(run(slopes), test = "Chisq"))[-1, ])),
     list(call = binary, profile = unname(confint(run(binary), quiet = TRUE)), drop1 = unname(as.matrix(drop1(run(binary), test = "Chisq"))[-1, , drop = FALSE])),
+    list(call = recoded, drop1 = unname(as.matrix(drop1(run(recoded), test = "Chisq"))[-1, ])),
     list(call = series, wald = unname(rbind(wald$fixed, as.matrix(wald$reStruct$id), wald$sigma, wald$varStruct, wald$corStruct)[, c(1, 3)]))
   )
 }))

@@ -106,7 +106,8 @@ def check_likelihood(case):
     fit, ends = fitted(case), ["lower", "upper"]
     if "wald" in case:
         return close(fit.confint()[ends], case["wald"], 3e-3)
-    close(sorted(fit.confint("profile")[ends].to_numpy().tolist()), sorted(case["profile"]), 1e-3, 1e-3)
+    if "profile" in case:
+        close(sorted(fit.confint("profile")[ends].to_numpy().tolist()), sorted(case["profile"]), 1e-3, 1e-3)
     return close(fit.drop1(), case["drop1"], 1e-3, 1e-6)
 
 

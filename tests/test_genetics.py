@@ -215,6 +215,14 @@ class TestAccuracy:
         close(lb.plots.accuracy_by_folds({3: one}).axes[0].lines[0].get_ydata(), one.corrected)
 
 
+def test_a_permuted_change_from_baseline_leaves_the_baseline_behind(trial):
+    runs = (
+        lb.Model(f"{y} ~ age", trial.assign(change=trial.y - trial.age)).cross_validate(3, permutations=3)
+        for y in ("I(y - age)", "change")
+    )
+    close(*(run.baseline for run in runs), 1e-9)
+
+
 class TestManyFits:
     def test_each_response_is_its_own_fit_and_a_failure_is_a_row(self, trial):
         d = trial.assign(y=trial.y.mask(trial.visit == 1), flat=1.0)

@@ -324,3 +324,69 @@ def test_plots_show_the_fits_numbers(skin, readmission, tmp_path):
         binary.plot.subjects("visit", "treatment"),
     ):
         figure.savefig(tmp_path / "plot.png", dpi=30)
+
+
+@pytest.mark.parametrize("ratio", [1e2, 1e3, 1e4, 1e5])
+def test_degrees_of_freedom_stay_exact_when_the_residual_variance_is_tiny(ratio):
+    rng = np.random.default_rng(0)
+    group, t = np.divmod(np.arange(144), 6)
+    d = pd.DataFrame({"g": group, "c": group // 4, "t": t})
+    b = rng.normal(size=(24, 2))
+    d = d.assign(
+        slopes=ratio * b[group, 0] * (1 + t) + b[group, 1] * t + rng.normal(size=144),
+        nested=ratio * (b[group, 0] + 2 * b[d.c, 1]) + rng.normal(size=144),
+    )
+    close(lb.Model("nested ~ t + (1 | c / g)", d).fit().coef_table()["df"], [5, 119], 0.02)
+    close(lb.Model("slopes ~ t + (t | g)", d).fit().coef_table()["df"], [23, 23], 0.02)
+
+
+def test_past_that_satterthwaite_is_refused_and_the_summary_says_so(sleep):
+    fit = lb.Model(INTERCEPTS, sleep.assign(Reaction=sleep.Reaction + 1e8 * sleep.Subject.cat.codes)).fit()
+    with pytest.raises(lb.DataError, match="too small"):
+        fit.coef_table()
+    assert "uncorrected" in str(fit.summary())
+
+
+@pytest.mark.parametrize(
+    ("options", "change"),
+    [
+        ({"correlation": lb.CorCAR1("id", "east")}, lambda east: east / 1e4),
+        ({"correlation": lb.CorCAR1("id", "east")}, lambda east: east * 1e14),
+        ({"variance": lb.VarExp("east")}, lambda east: east + 1e4),
+    ],
+)
+def test_follow_ups_survive_extreme_units_and_origins(trial, options, change):
+    frames = trial, trial.assign(east=change(trial.east))
+    usual, extreme = (lb.Model("y ~ x", d, **options).fit() for d in frames)
+    close(extreme.coef_table(), usual.coef_table(), 1e-3, 1e-12)
+    close(extreme.normalised_residuals, usual.normalised_residuals, atol=1e-4)
+    close(extreme.predict(frames[1], interval="prediction"), usual.predict(trial, interval="prediction"), 1e-4)
+
+
+def test_a_far_origin_does_not_make_models_look_nested(trial):
+    with pytest.raises(lb.ModelError, match="special case"):
+        lb.Model("y ~ x + w + (1 | id)", trial).fit().lr_test(lb.Model("y ~ I(visit + 1.7e9) + (1 | id)", trial).fit())
+
+
+@pytest.mark.parametrize("kind", [lb.CorCAR1, lb.CorGaus])
+def test_no_correlation_is_the_boundary_of_one_that_decays(trial, kind):
+    small, large = (lb.Model("y ~ x + (1 | id)", trial, correlation=own).fit() for own in (None, kind("id", "east")))
+    assert small.lr_test(large).boundary
+
+
+def test_a_power_of_constant_fitted_values_is_not_identified(trial):
+    assert [lb.Model(f, trial, variance=lb.VarPower()).identifiability().identified for f in ("y ~ 1", "y ~ x")] == [
+        False,
+        True,
+    ]
+
+
+def test_a_profile_does_not_stay_on_a_lower_ridge(trial):
+    # Without correlation, any nugget fits as well once the range goes to 0.
+    fit = lb.Model("x ~ 1", trial, correlation=lb.CorExp("id", "visit", nugget=True)).fit()
+    assert fit.confint("profile", which="nugget")["lower"].item() == 0
+
+
+def test_degenerate_requests(trial):
+    assert len(lb.Model("y ~ x + (1 | id)", trial).fit().emmeans("x", at={"x": [1, 1, 2]}).pairs()) == 1
+    assert lb.Model("y ~ 0 + (1 | id)", trial, conventions="nlme").fit().anova(1).empty

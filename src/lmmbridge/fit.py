@@ -43,7 +43,7 @@ class Fit(Result):
         self, type: int | str = 3, ddf: str | None = None, *, errors: str | None = None, cluster: Source | None = None
     ) -> pd.DataFrame:
         """An F test of each fixed term: of type 1, 2 or 3, or nlme's "sequential" or "marginal"."""
-        return wald.anova(self, type, choose(self, ddf, errors, cluster, by_term=True))
+        return wald.anova(self, type, choose(self, ddf, errors, cluster, "terms"))
 
     def contrast(
         self,
@@ -59,7 +59,10 @@ class Fit(Result):
 
         A combination is weights by name, {"Days": 9}, or in order. Several are a list, a frame, or a mapping by name.
         """
-        method, (L, names) = choose(self, ddf, errors, cluster), wald.read_contrasts(self.design, weights)
+        method, (L, names) = (
+            choose(self, ddf, errors, cluster, "combinations"),
+            wald.read_contrasts(self.design, weights),
+        )
         if joint:
             return wald.f_table(method, {"joint": wald.independent_rows(self.design, L)})
         return wald.t_table(method, L, names, level)
@@ -78,7 +81,9 @@ class Fit(Result):
         level: float = 0.95,
     ) -> means.MarginalMeans:
         """Marginal means for "a", "a * b" or "a | b". See their `table`, `pairs`, `against` and `contrast`."""
-        return means.marginal_means(self, choose(self, ddf, errors, cluster), spec, by, at or {}, weights, scale, level)
+        return means.marginal_means(
+            self, choose(self, ddf, errors, cluster, "combinations"), spec, by, at or {}, weights, scale, level
+        )
 
     def lr_test(self, other: Fit, *, method: str | None = None, boundary: bool = True) -> likelihood.RatioTest:
         """The likelihood-ratio test against a fit of a smaller or a larger model.

@@ -22,7 +22,7 @@ from lmmbridge.design.table import Table
 from lmmbridge.design.values import Factor
 from lmmbridge.design.visits import Visits, read_visits
 from lmmbridge.errors import DataError, ModelError, choices
-from lmmbridge.spec import Binomial, NegativeBinomial, RandomTerm, Spec, Unstructured, describe, sources
+from lmmbridge.spec import Binomial, NegativeBinomial, RandomTerm, Spec, Terms, Unstructured, describe, sources
 from lmmbridge.syntax import deparse
 
 MAX_EFFECTS = 100
@@ -165,6 +165,12 @@ class Design:
     def under(self, spec: Spec) -> Design:
         """The same arrays under another method, conventions or held variances."""
         return replace(self, spec=spec)
+
+    def with_terms(self, terms: Terms) -> Design:
+        """Other fixed terms of the same variables. Dropping one can change how the others are coded."""
+        coding = learn_coding(terms, self.frame, dict(self.spec.contrasts))
+        kept, root = independent_columns(X := coding.matrix(self.frame))
+        return replace(self, spec=replace(self.spec, fixed=terms), coding=coding, X=X.T[kept].T, root=root, kept=kept)
 
     def with_response(self, y: Array) -> Design:
         return replace(self, y=y)

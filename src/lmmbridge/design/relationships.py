@@ -135,9 +135,12 @@ class Pedigree(Relationship):
     @cached_property
     def _descent(self) -> sparse.csr_array:
         child, side = np.nonzero(self.parents >= 0)
-        size = len(self.labels)
+        size, (child, parent) = (
+            len(self.labels),
+            np.array([child, self.parents[child, side]], np.intc),
+        )  # as SuperLU needs
         return sparse.eye_array(size, format="csr") - sparse.csr_array(
-            (np.full(len(child), 0.5), (child, self.parents[child, side])), (size, size)
+            (np.full(len(child), 0.5), (child, parent)), (size, size)
         )
 
     @cached_property

@@ -15,7 +15,10 @@ from lmmbridge.spec.variances import Pairs
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """`start` has each stratum's natural parameter; those marked `held` stay there."""
+    """`start` has each stratum's natural parameter; those marked `held` stay there.
+
+    `origin` is the covariate's value at which sigma is the SD, where that had to move.
+    """
 
     function: VarianceFunction
     codes: Array
@@ -23,6 +26,7 @@ class Strata:
     covariate: Array | None
     start: Array
     held: Array
+    origin: float | None = None
 
 
 def _by_stratum(function: VarianceFunction, pairs: Pairs, labels: list[str]) -> Array:
@@ -70,4 +74,12 @@ def read_strata(function: VarianceFunction, spec: Spec, frame: Frame) -> Strata:
         reference = _reference(spec, frame, groups.codes, held)
         start[~held] = 1.0
         held[reference] = True
-    return Strata(function, groups.codes, labels, _covariate(function, frame), start, held)
+    covariate, origin = _covariate(function, frame), None
+    if covariate is not None and len(labels) == 1 and not held.any():
+        # Far from the data, as year 0 is from calendar years, the SD would overflow. Moving it changes no more.
+        slope = function.slope(covariate)
+        if abs(slope.mean()) > 100 * slope.std() > 0:
+            origin = float(np.median(covariate))
+            frame.notes.append(f"sigma is the SD where {describe(function.covariate or '')} is {origin:g}.")
+    relative = covariate if covariate is None or origin is None else function.relative(covariate, origin)
+    return Strata(function, groups.codes, labels, relative, start, held, origin)

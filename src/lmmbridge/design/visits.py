@@ -12,7 +12,7 @@ from lmmbridge.design.frame import Frame
 from lmmbridge.design.groups import Groups
 from lmmbridge.design.values import Factor, as_factor
 from lmmbridge.errors import DataError, ModelError, choices
-from lmmbridge.spec import CorCompSymm, Correlation, CorToeplitz, Spec, describe, sources
+from lmmbridge.spec import CorCAR1, CorCompSymm, Correlation, CorToeplitz, Spec, describe, sources
 
 MAX_UNSTRUCTURED_VISITS = 60
 MAX_LAG = 10_000_000
@@ -39,7 +39,9 @@ class Visits:
 
     @cached_property
     def start(self) -> Array | None:
-        return np.array(self.structure.start, float) if self.structure.start else None
+        if not self.structure.start or (self.step != 1 and self.structure.index == "distance" and not self.held.any()):
+            return None  # a start in the time's own units is of no use in others
+        return np.array(self.structure.start, float)
 
     @cached_property
     def held(self) -> Array:
@@ -83,6 +85,14 @@ def _in_steps(structure: Correlation, times: Array, groups: Groups, order: Array
     return np.round(steps + np.round((first - times.min()) / step)).astype(np.intp), float(step)
 
 
+def _unit(structure: Correlation, times: Array, groups: Groups, order: Array) -> float:
+    """CAR(1)'s φ is for one unit of time, unless that is so far from a typical gap that φ would round to 0 or 1."""
+    gaps = np.diff(times[order])[np.diff(groups.codes[order]) == 0]
+    if not isinstance(structure, CorCAR1) or structure.fixed or not gaps.size or 0.02 < np.median(gaps) < 1e5:
+        return 1.0
+    return float(10 ** np.floor(np.log10(np.median(gaps))))
+
+
 def _check_repeats(structure: Correlation, frame: Frame, groups: Groups, rank: Array, order: Array) -> None:
     repeated = np.flatnonzero((np.diff(rank[order]) == 0) & (np.diff(groups.codes[order]) == 0))
     if repeated.size:
@@ -110,7 +120,9 @@ def _layout(structure: Correlation, spec: Spec, frame: Frame) -> Visits:
         order = _sorted_rows(groups, rank)
         if not getattr(structure, "nugget", False):
             _check_repeats(structure, frame, groups, rank, order)
-        return Visits(structure, groups, order, np.column_stack([frame.numbers(time) for time in times]), longest)
+        coordinates = np.column_stack([frame.numbers(time) for time in times])
+        step = _unit(structure, coordinates[:, 0], groups, order)
+        return Visits(structure, groups, order, coordinates / step, longest, step=step)
 
     value = frame.vector(times[0])
     if isinstance(value, Factor) and value.origin == "text" and structure.ordered:
@@ -130,13 +142,14 @@ def _layout(structure: Correlation, spec: Spec, frame: Frame) -> Visits:
             structure, groups, order, factor.codes, longest if exchangeable else len(factor.levels), factor.labels
         )
     time, step = _in_steps(structure, 1.0 * (factor.codes if isinstance(value, Factor) else value), groups, order)
-    if step != 1:
-        frame.notes.append(f"{structure.r_name}'s parameters are for steps of {step:g} in {describe(times[0])}.")
     return Visits(structure, groups, order, time, int(time.max()) + 1, step=step)
 
 
 def read_visits(structure: Correlation, spec: Spec, frame: Frame) -> Visits:
     visits = _layout(structure, spec, frame)
+    if visits.step != 1:
+        time = describe(sources(structure.time)[0])
+        frame.notes.append(f"{structure.r_name}'s parameters are for steps of {visits.step:g} in {time}.")
     if visits.groups.count == frame.n and structure.fixed is not True:
         raise DataError(f"Every group has one row, so the correlation {structure} cannot be estimated.")
     if (structure.index == "pair" or isinstance(structure, CorToeplitz)) and visits.m > MAX_UNSTRUCTURED_VISITS:

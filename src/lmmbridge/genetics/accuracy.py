@@ -20,8 +20,8 @@ from lmmbridge.inference.prediction import predict_rows
 from lmmbridge.inference.result import Result
 from lmmbridge.inference.simulation import seeds
 from lmmbridge.parallel import run_all
-from lmmbridge.spec import Source
-from lmmbridge.syntax import names_in
+from lmmbridge.spec import Binomial, Source
+from lmmbridge.syntax import Name
 
 MIN_ROWS = 5
 
@@ -95,19 +95,23 @@ def _predictable(trained: Design, frame: Frame) -> Array:
 def _fold(design: Design, task: tuple[Array | None, Array]) -> tuple[Array, Array, str]:
     """Everything is learnt from the training rows alone: levels, bases, scalings and variances."""
     (shuffle, test), frame = task, design.frame
-    table, rows = frame.scope.table, np.flatnonzero(frame.used)
+    table, spec, rows = frame.scope.table, design.spec, np.flatnonzero(frame.used)
     observed, predicted = (design.y if shuffle is None else design.y[shuffle])[test], np.full(test.sum(), np.nan)
-    if shuffle is not None:
-        order = np.arange(len(table))
-        order[rows] = rows[shuffle]
-        table = table.extended({name: table[name][order] for name in names_in(design.spec.response) if name in table})
+    if shuffle is not None:  # the response moves as a whole, since its formula may use the predictors
+        order = np.nan_to_num(frame.spread(shuffle)).astype(int)
+        table, spec = (
+            table.extended({"(response)": frame[spec.response][order]}),
+            replace(spec, response=Name("(response)")),
+        )
+        if isinstance(spec.family, Binomial) and spec.weights:
+            table, spec = table.extended({"(trials)": frame[spec.weights][order]}), replace(spec, weights="(trials)")
     try:
-        trained = build_design(design.spec, table, frame.spread(~test) == 1)
+        trained = build_design(spec, table, frame.spread(~test) == 1)
         if not (result := Result(trained, estimate(trained, "native", Options()))).converged:
             return observed, predicted, result.estimates.warnings[-1]
         held_out = trained.frame.on(rows[test])
         if design.spec.kind == "gaussian":
-            observed = held_out.numbers(design.spec.response)
+            observed = held_out.numbers(spec.response)
         if (known := _predictable(trained, held_out)).any():
             predicted[known] = predict_rows(result, trained.frame.on(rows[test][known]))
     except LmmBridgeError as error:

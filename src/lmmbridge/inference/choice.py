@@ -55,7 +55,7 @@ def _kenward_roger(result: Result) -> Method:
     return KenwardRoger(label, result.estimates.coef, vcov, np.empty(0), found.here.vcov, changes)
 
 
-def _build(result: Result, ddf: str, errors: str, cluster: Source | None, by_term: bool) -> Method:
+def _build(result: Result, ddf: str, errors: str, cluster: Source | None, use: str) -> Method:
     design, estimates, label = result.design, result.estimates, ""
     vcov = result.covariance
     if errors == "cr2":
@@ -73,7 +73,7 @@ def _build(result: Result, ddf: str, errors: str, cluster: Source | None, by_ter
         return _satterthwaite(result, vcov) if ddf == "satterthwaite" else _kenward_roger(result)
     if ddf == "containment" and design.random:
         return Method(
-            f"{label}t with containment degrees of freedom", estimates.coef, vcov, containment_df(design, by_term)
+            f"{label}t with containment degrees of freedom", estimates.coef, vcov, containment_df(design, use)
         )
     units = design.visits.groups.count if ddf == "clusters" and design.visits else design.n
     df = np.inf if ddf == "asymptotic" else max(units - design.p, 1)
@@ -86,15 +86,15 @@ def choose(
     ddf: str | None = None,
     errors: str | None = None,
     cluster: Source | None = None,
-    by_term: bool = False,
+    use: str = "coefficients",
 ) -> Method:
     kind, (default_ddf, default_errors) = result.spec.kind, _defaults(result)
     errors = _named("standard errors", errors or default_errors, ERRORS[kind])
     ddf = _named("degrees of freedom", ddf or ("satterthwaite" if errors == "cr2" else default_ddf), DDF[kind])
     if cluster is not None and errors != "cr2":
         raise ModelError("`cluster` goes with errors='CR2'.")
-    key = ddf, errors, str(cluster), by_term and ddf == "containment"
+    key = ddf, errors, str(cluster), use * (ddf == "containment")
     if key not in result.memo:
-        method = _build(result, ddf, errors, cluster, by_term)
+        method = _build(result, ddf, errors, cluster, use)
         result.memo[key] = replace(method, vcov=result.without_arbitrary(method.vcov))
     return result.memo[key]

@@ -15,15 +15,18 @@ def _varies_within(groups: Groups, X: Array) -> Array:
     return np.array([np.abs(x - x[example][groups.codes]).max() > 1e-9 * np.ptp(x) for x in X.T], bool)
 
 
-def containment_df(design: Design, by_term: bool = False) -> Array:
-    """For each column. `by_term` puts all of a term's columns in one stratum, as a test of the term needs."""
+def containment_df(design: Design, use: str) -> Array:
+    """For each column, to test "coefficients", "terms" or "combinations".
+
+    A term's columns share one stratum. In a combination the intercept stands for a mean over the outermost groups.
+    """
     factors = sorted(dict.fromkeys(effects.groups for effects in design.random), key=lambda groups: groups.count)
     if design.spec.known or any(inner.parents(outer) is None for outer, inner in pairwise(factors)):
         raise ModelError("Containment degrees of freedom need independent, nested groups. Use satterthwaite.")
-    if not factors:
+    if not factors or not design.p:
         return np.full(design.p, float(design.n - design.p))
     stratum = np.sum([_varies_within(groups, design.X) for groups in factors], axis=0)
-    if by_term:
+    if use == "terms":
         terms = design.coding.assign[design.kept]
         stratum = np.array([stratum[terms == term].max() for term in terms])
     constant = np.ptp(design.X, axis=0) == 0
@@ -33,5 +36,6 @@ def containment_df(design: Design, by_term: bool = False) -> Array:
         df[0] -= 1
     else:
         df[1:] += 1
-    found = np.where(constant, df.max() if not constant.all() else df[-1], df[stratum])
+    intercept = factors[0].count - 1 if use == "combinations" else df[-1] if constant.all() else df.max()
+    found = np.where(constant, intercept, df[stratum])
     return np.where(found > 0, found, np.nan)

@@ -29,14 +29,14 @@ def _values(design: Design, name: str, given: Any) -> Any:
         wanted = list(levels) if given is None else [label(level) for level in np.atleast_1d(given).tolist()]
         if unknown := [word for word in wanted if word not in levels]:
             raise ModelError(f"{name} has no level {unknown[0]!r}. {choices(unknown[0], levels)}")
-        chosen = [levels[word] for word in wanted]
+        chosen = [levels[word] for word in dict.fromkeys(wanted)]
         return (
             pd.Index(chosen) if value.origin != "factor" else pd.CategoricalIndex(chosen, value.levels, value.ordered)
         )
     if given is not None:
         if (numbers := np.atleast_1d(given)).dtype.kind not in "iuf" or not numbers.size:
             raise ModelError(f"{name} is numeric, so `at` takes numbers for it.")
-        return pd.Index(numbers)
+        return pd.Index(numbers).unique()
     coerced = any(is_call(expr, *_MAKE_FACTORS) and name in names_in(expr) for expr in terms.variables)
     in_terms = any(name in names_in(terms.variables[i]) for term in terms.terms for i in term)
     two = in_terms and ((value == np.nanmin(value)) | (value == np.nanmax(value))).all()

@@ -88,8 +88,7 @@ class Profile:
     ) -> list[float]:
         def height(value: float) -> float:
             try:
-                with np.errstate(all="ignore"):
-                    point = refit(hold(value), coef, self.start).point
+                point = refit(hold(value), coef, self.start).point
             except (LmmBridgeError, np.linalg.LinAlgError):
                 if min(abs(value - limit) for limit in limits) < 1e-6 * width.max() or limits != ANY:
                     return np.inf  # no model has this value
@@ -102,7 +101,10 @@ class Profile:
         ends = []
         for sign, limit, half in zip((-1, 1), limits, width):
             self.start = self.best.parameters
-            ends.append(limit if limit == centre else _crossing(height, centre, centre + sign * half, limit, self.z))
+            with np.errstate(all="ignore"):
+                ends.append(
+                    limit if limit == centre else _crossing(height, centre, centre + sign * half, limit, self.z)
+                )
         return ends
 
     def coefficient(self, j: int, se: float) -> list[float]:

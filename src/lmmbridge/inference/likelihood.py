@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from scipy import special
 from lmmbridge.design import Design
 from lmmbridge.errors import ModelError
 from lmmbridge.inference.hypotheses import in_coefficients
-from lmmbridge.inference.refits import by_ml, refit, with_columns
+from lmmbridge.inference.refits import by_ml, refit
 from lmmbridge.inference.result import Result
 from lmmbridge.numerics.geometry import nesting
 from lmmbridge.spec import NegativeBinomial, Poisson
@@ -61,7 +61,8 @@ def _spans(large: Design, small: Design) -> bool:
     columns = np.column_stack([small.X, small.y - small.shifted_y - (large.y - large.shifted_y)])
     left = columns - large.X @ in_coefficients(large, columns)
     left -= large.X @ in_coefficients(large, left)
-    return bool((np.linalg.norm(left, axis=0) <= 1e-7 * np.linalg.norm(columns, axis=0) + 1e-12).all())
+    spread, size = np.linalg.norm(columns - columns.mean(axis=0), axis=0), np.linalg.norm(columns, axis=0)
+    return bool((np.linalg.norm(left, axis=0) <= 1e-6 * spread + 1e-12 * (size + np.linalg.norm(small.y))).all())
 
 
 def _position(small: Result, large: Result) -> str | None:
@@ -71,6 +72,10 @@ def _position(small: Result, large: Result) -> str | None:
     if (family != wider and not frees_theta) or not _spans(large.design, small.design):
         return None
     with np.errstate(all="ignore"):
+        # A correlation that decays with distance cannot be negative, and reaches 0 only in the limit.
+        decays = (visits := large.design.visits) and visits.structure.index == "distance" and not visits.held.all()
+        if decays and not small.design.visits and nesting(small.design, replace(large.design, visits=None), large.mean):
+            return "boundary"
         position = nesting(small.design, large.design, large.mean)
     return position and ("boundary" if frees_theta and isinstance(family, Poisson) else position)
 
@@ -105,11 +110,11 @@ def drop_terms(result: Result) -> pd.DataFrame:
     """Each fixed term that no other contains, tested by ML."""
     _check_fit(result)
     design, start = by_ml(result.design), result.estimates.parameters
-    terms, assign = design.coding.terms, design.coding.assign[design.kept]
-    full, rows = refit(design, result.estimates.coef, start).point.deviance, {}
-    for number, (term, name) in enumerate(zip(terms.terms, terms.labels), 1):
-        if (df := int(np.sum(assign == number))) and not any(set(term) < set(other) for other in terms.terms):
-            deviance = refit(with_columns(design, assign != number)).point.deviance
-            statistic, count = max(deviance - full, 0), design.p - df + design.n_variance_parameters
-            rows[name] = df, deviance + 2 * count, statistic, _chi_square_tail(df, statistic)
+    terms, full, rows = design.coding.terms, refit(design, result.estimates.coef, start).point.deviance, {}
+    for term, name in zip(terms.terms, terms.labels):
+        if not any(set(term) < set(other) for other in terms.terms):
+            smaller = design.with_terms(replace(terms, terms=tuple(other for other in terms.terms if other != term)))
+            deviance, df = refit(smaller).point.deviance, design.p - smaller.p
+            statistic, count = max(deviance - full, 0), smaller.p + design.n_variance_parameters
+            rows[name] = df, deviance + 2 * count, statistic, _chi_square_tail(df, statistic) if df else np.nan
     return pd.DataFrame(rows.values(), list(rows), ["df", "aic", "statistic", "p_value"])

@@ -78,7 +78,8 @@ class MarginalMeans:
     def names(self) -> list[str]:
         """The means within one combination of the by-variables."""
         own = self.keys.drop(columns=self.by)
-        return list(dict.fromkeys(" ".join(map(label, row)) for row in own.itertuples(index=False, name=None))) or [""]
+        count = len(own.drop_duplicates()) if own.shape[1] else 1
+        return [" ".join(map(label, row)) for row in own.to_numpy(object)[:count]]
 
     def _differences(self, pairs: Sequence[tuple[int, int]], adjust: str) -> pd.DataFrame:
         if not pairs:

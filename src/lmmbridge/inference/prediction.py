@@ -129,6 +129,7 @@ def _residual_variance(result: Result, frame: Frame, mean: Array) -> Array:
                 f"{', '.join(map(describe, function.strata))} has a value for which no variance was fitted."
             )
         covariate = mean if function.covariate is None else frame.numbers(function.covariate)
+        covariate = covariate if strata.origin is None else function.relative(covariate, strata.origin)
         delta = np.append(function.delta(values), [np.nan, np.nan])[codes]
         variance *= np.exp(2 * delta * function.slope(covariate))
     return variance
@@ -151,7 +152,7 @@ def predict(
     if interval is None:
         return pd.Series(eta if scale == "link" else spec.family.mean(eta), frame.index, name="estimate")
     if interval == "confidence" and not terms:
-        method = choose(result)
+        method = choose(result, use="combinations")
         se, df = method.se(targets.c), method.df(np.nan_to_num(targets.c))
     else:
         variance, df = np.add(*targets.errors(result)), np.full(frame.n, np.inf)

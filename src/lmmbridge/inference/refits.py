@@ -26,9 +26,9 @@ def with_columns(design: Design, columns: Array, known: Array | None = None) -> 
 
 
 def refit(design: Design, coef: Array | None = None, start: Parameters | None = None) -> Optimum[Any]:
-    """Without a start, or where the start leads to the boundary, the whole search is made."""
+    """Without a start, or where there may be other maxima, the whole search is made."""
     near = None if start is None else search.nearest(design, coef, start)
-    if near and near.converged and not search.is_singular(design, near.point.relative_covariances):
+    if near and near.converged and not search.may_have_rivals(design, near):
         return near
     best = search.found(better(search.fit(design), near))
     if not best.converged:

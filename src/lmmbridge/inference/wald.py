@@ -48,6 +48,8 @@ def f_table(method: Method, tests: Mapping[str, Array], known_df: Mapping[Any, f
 def anova(result: Result, kind: int | str, method: Method) -> pd.DataFrame:
     if kind not in TYPES:
         raise ModelError(f"`type` is 1, 2, 3, 'sequential' or 'marginal', not {kind!r}.")
+    if not result.design.p:
+        return f_table(method, {})
     root = result.design.root
     if kind == "sequential" or result.spec.rules.ddf == "containment" or result.spec.kind != "gaussian":
         # nlme, and the usual Wald tables, adjust a term for the others under V⁻¹; lmerTest and SAS do so under I.

@@ -68,11 +68,11 @@ class GaussianObjective:
     def _random_side(self) -> RandomSide:
         design, residual = self.design, self.residual
         steady = bool(design.spec.known) and not (residual.kernel or design.variance)
-        if design.random not in design.frame.memo:
+        if (key := (design.random, bool(residual.kernel), steady)) not in design.frame.memo:
             pairs = residual.kernel.pairs if residual.kernel and design.random else None
             weights = steady and (True if design.weights is None else design.weights)
-            design.frame.memo[design.random] = RandomSide(design.random, residual.order, pairs, weights)
-        return design.frame.memo[design.random]
+            design.frame.memo[key] = RandomSide(design.random, residual.order, pairs, weights)
+        return design.frame.memo[key]
 
     def at(self, state: State, near: GaussianPoint | None = None) -> GaussianPoint:
         same = near is not None and np.array_equal(near.state[-1], state[-1])
@@ -80,7 +80,7 @@ class GaussianObjective:
 
     def state(self, parameters: Parameters) -> State:
         residual = self.residual.state(parameters)
-        scale = parameters.sigma**2 * np.exp(2 * self.residual.centre(residual))
+        scale = np.exp(2 * (np.log(parameters.sigma) + self.residual.centre(residual)))
         if self.residual.own_scale:
             residual[self.residual.k - 1] = np.log(scale / self.scale) / 2
         scale = scale if self.profiled else self.scale
@@ -201,6 +201,13 @@ class GaussianPoint:
         return self.objective.random.ranef(self.system.effects(self.spherical[None])[0])
 
     @property
+    def rounding(self) -> float:
+        """The relative error of M, which grows as the effects or the correlations dwarf what is left of a row."""
+        blocks = (np.abs(block).max(initial=0) for block in self.system.blocks)
+        factor = self.precision.factor
+        return 1e-15 * max(1.0, *blocks, factor.largest if factor else 1.0)
+
+    @property
     def relative_covariances(self) -> list[Array]:
         """Each G in units of a typical residual variance."""
         residual = self.objective.residual
@@ -210,6 +217,10 @@ class GaussianPoint:
     def parameters(self) -> Parameters:
         residual, state = self.objective.residual, self.state[-1]
         log_sd = (state[residual.k - 1] if residual.own_scale else 0) - residual.centre(state)
+        if abs(log_sd) > 300:
+            raise DataError(
+                "The variance function's covariate varies so little for its size that sigma overflows. Shift it."
+            )
         terms = zip(self.objective.design.random, self.matrices)
         covariances = tuple(self.scale * effects.unwhiten(G) for effects, G in terms)
         return Parameters(float(np.sqrt(self.scale) * np.exp(log_sd)), covariances, *residual.natural(state))

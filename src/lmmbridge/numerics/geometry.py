@@ -22,7 +22,11 @@ def _typical(design: Design, fitted: Array | None) -> GaussianPoint:
     if design.spec.kind == "glmm":
         spec = replace(design.spec, family=Gaussian(), nagq=1).holding({"Residual": 1})
         design = replace(design, spec=spec, y=random.normal(size=design.n), weights=None, offset=None)
-    objective = GaussianObjective(design, design.y + 3 * np.abs(design.y).max() if fitted is None else fitted)
+    if fitted is None and design.variance:  # values that the model could fit, away from zero
+        effects = tuple(random.normal(size=(e.groups.count, e.q)) @ e.whitening.T for e in design.random)
+        eta = design.linear_predictor(np.linalg.solve(design.root, random.normal(size=design.p)), effects)
+        fitted = eta + 3 * np.abs(eta).max() + (not eta.any())
+    objective = GaussianObjective(design, fitted)
     point = next(
         filter(None, (attempt(objective, tuple(part.start(i) for part in objective.parts)) for i in range(9))), None
     )

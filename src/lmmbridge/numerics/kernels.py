@@ -55,6 +55,7 @@ class ChainFactor:
             raise np.linalg.LinAlgError("a correlation is 1")
         self.chain, self.rho = chain, np.append(correlations, 0)
         self.inflation = 1 / ((1 - self.rho) * (1 + self.rho))
+        self.largest = float(self.inflation.max())
         self.counts = np.bincount(chain.kinds, minlength=len(self.rho))
         self.logdet = -float(self.counts @ np.log(self.inflation))
         self.diagonal, self.beside = self._bands(self.inflation - 1, -self.rho * self.inflation)
@@ -205,7 +206,8 @@ class BlocksFactor:
         self.blocks, values = blocks, np.append(correlations, 1)
         self.matrices = [values[batch.kinds] for batch in blocks.batches]
         self.inverses, logdets = zip(*map(_invert, self.matrices))
-        if max(float(inverse.max()) for inverse in self.inverses) > 1e11:
+        self.largest = max(float(inverse.max()) for inverse in self.inverses)
+        if self.largest > 1e11:
             raise np.linalg.LinAlgError("a correlation matrix is too close to singular")
         self.logdet = float(sum(logdet[batch.pattern].sum() for logdet, batch in zip(logdets, blocks.batches)))
 

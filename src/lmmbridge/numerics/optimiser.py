@@ -116,10 +116,10 @@ def attempt(objective: Objective[P], state: State, near: P | None = None) -> P |
     return point if np.isfinite(point.deviance) else None
 
 
-def neighbours(objective: Objective[P], point: P, atlas: Atlas) -> Iterator[tuple[Array, P]]:
+def neighbours(objective: Objective[P], point: P, atlas: Atlas, h: float = STEP) -> Iterator[tuple[Array, P]]:
     """A short step along each coordinate, and the point there. The step is zero where there is no room."""
     for unit, lower, upper in zip(np.eye(len(atlas.radius)), atlas.lower, atlas.upper):
-        steps = (size * unit for size in (STEP, -STEP) if lower <= size <= upper)
+        steps = (size * unit for size in (h, -h) if lower <= size <= upper)
         tries = ((step, moved) for step in steps if (moved := attempt(objective, atlas.move(step), point)))
         yield next(tries, (0 * unit, point))
 

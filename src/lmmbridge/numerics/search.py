@@ -59,7 +59,7 @@ def maximise(objective: GaussianObjective) -> Optimum[GaussianPoint]:
         best = better(best, minimise(objective, others, rescale=False))
     if best is None or not best.converged:
         best = better(best, minimise(objective, starts(objective, range(1, 9 if small else 3)), rescale=False))
-    if best and _leaves_room(objective, best):
+    if best and _leaves_room(design, best):
         # Rescaling from large variances lands on the spread of the groups' own regressions, where other maxima lie.
         simple = not small or (all(effects.q == 1 for effects in design.random) and not residual.varies)
         best = better(best, minimise(objective, starts(objective, range(1, 3 if simple else 4))))
@@ -67,12 +67,18 @@ def maximise(objective: GaussianObjective) -> Optimum[GaussianPoint]:
     return found(best)
 
 
-def _leaves_room(objective: GaussianObjective, best: Optimum[GaussianPoint]) -> bool:
+def _leaves_room(design: Design, best: Optimum[Any]) -> bool:
     """Other maxima were seen only where a parameter is barely fixed, or there are few rows for each effect."""
-    design = objective.design
     if design.n > FEW_ROWS:
         return best.least < 4 and is_singular(design, best.point.relative_covariances)
-    return best.least < (12 if design.n < 3 * objective.random.size else 4)
+    return best.least < (12 if design.n < 3 * sum(e.q * e.groups.count for e in design.random) else 4)
+
+
+def may_have_rivals(design: Design, best: Optimum[Any]) -> bool:
+    """Whether a maximum that was reached from one start needs the whole search to confirm it."""
+    if design.spec.kind == "glmm":
+        return is_singular(design, best.point.relative_covariances)
+    return bool(design.visits and design.visits.structure.multimodal) or _leaves_room(design, best)
 
 
 def polish(objective: GaussianObjective, parameters: Parameters) -> Optimum[GaussianPoint] | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmmbridge.arrays import Array
-from lmmbridge.errors import UnsupportedModel
+from lmmbridge.errors import DataError, UnsupportedModel
 from lmmbridge.estimates import Parameters
 from lmmbridge.numerics.gaussian import GaussianPoint
 from lmmbridge.numerics.laplace import LaplacePoint
@@ -17,6 +17,7 @@ from lmmbridge.numerics.operators import Marginal
 from lmmbridge.numerics.optimiser import STEP, Atlas, hessian_from, neighbours
 
 MAX_CELLS = 500_000_000
+MAX_ROUNDING = 1e-3
 
 
 class Values(NamedTuple):
@@ -75,16 +76,21 @@ def _with_scale(point: GaussianPoint, found: Uncertainty) -> Uncertainty:
 def observed(point: Any) -> Uncertainty:
     """From the Hessian. As in lmerTest, a parameter on its boundary counts as known. A GLMM's β is included."""
     objective, atlas, nearby = point.objective, Atlas(point.objective, point), []
+    if (rounding := getattr(point, "rounding", 0)) > MAX_ROUNDING:
+        raise DataError("The residual variance is too small beside the others for their Hessian to be computed.")
+    # Rounding would swamp a short step, and a longer one must be taken both ways to stay accurate.
+    sizes = [STEP] if rounding < 1e-12 else [(h := min(rounding ** (1 / 3), 0.05)), -h]
 
-    def recorded() -> Any:
-        for step, moved in neighbours(objective, point, atlas):
+    def recorded(size: float) -> Any:
+        for step, moved in neighbours(objective, point, atlas, size):
             nearby.append((step.sum() or np.inf, Values.of(moved)))
             yield step, moved
 
     with np.errstate(all="ignore"):
-        information = hessian_from(atlas, recorded()) / 2
+        information = np.mean([hessian_from(atlas, recorded(size)) for size in sizes], axis=0) / 2
     root = _root(information * np.outer(atlas.inside, atlas.inside))
-    found = Uncertainty(Values.of(point), [v for _, v in nearby], root / [size for size, _ in nearby], [], root)
+    loadings = np.tile(root, len(sizes)) / [size * len(sizes) for size, _ in nearby]
+    found = Uncertainty(Values.of(point), [values for _, values in nearby], loadings, [], root)
     if not isinstance(point, GaussianPoint):
         return found
     directions = [model.directions(chart) for model, chart in zip(objective.covariances, atlas.charts)]

@@ -63,12 +63,12 @@ class Summary(Printable):
         try:
             method = choose(result, ddf, errors)
         except DataError as error:
-            if errors:
+            if errors or ddf:
                 raise
-            method = choose(result, ddf, "robust")
-            self.remarks.append(f"{error} These are the plain robust errors, which are too small with so few clusters.")
+            method = choose(result, "asymptotic", "robust" if result.spec.gee else "model")
+            self.remarks.append(f"{error} These tests are uncorrected, and too bold if there are few groups.")
         self.table = wald.t_table(method, np.eye(design.p), design.name_index, 0.95)
-        if result.spec.gee and not errors and method is not choose(result, ddf, "robust"):
+        if result.spec.gee and not errors and method.label.startswith("Mancl"):
             self.remarks.append(
                 f"With fewer than {FEW_CLUSTERS} clusters the plain sandwich, `se`, is too small, so it is corrected here."
             )

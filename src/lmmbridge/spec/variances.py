@@ -53,6 +53,10 @@ class VarianceFunction:
         """The s of exp(δ·s)."""
         raise NotImplementedError
 
+    def relative(self, covariate: Array, origin: float) -> Array:
+        """The covariate, changed so that s is 0 at the origin."""
+        return covariate - origin
+
     def natural(self, delta: Array) -> Array:
         """The parameters as they are reported."""
         return delta
@@ -96,6 +100,9 @@ class VarPower(VarianceFunction):
 
     def slope(self, covariate: Array) -> Array:
         return np.log(np.abs(covariate))
+
+    def relative(self, covariate: Array, origin: float) -> Array:
+        return covariate / origin
 
 
 class VarExp(VarianceFunction):

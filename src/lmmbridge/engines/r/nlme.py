@@ -213,7 +213,10 @@ def _correlation_call(script: Script, visits: Visits, levels: list[str], innermo
     if not times or isinstance(own.structure, CorCompSymm):
         time = "1"
     elif own.structure.index == "distance":
-        time = " + ".join(script.column(f"coordinate{i}", script.text(source)) for i, source in enumerate(times, 1))
+        time = " + ".join(
+            script.column(f"coordinate{i}", f"({script.text(source)}) / {literal(visits.step)}")
+            for i, source in enumerate(times, 1)
+        )
     else:
         time = script.visit()
     groups = levels + [script.group("series", visits.structure.group)] * (own.request["group"] is not None)
