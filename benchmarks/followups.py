@@ -14,7 +14,8 @@ SMALL = "small", partial(lb.datasets.load, "skin"), "tewl ~ site * group + (1 | 
 LARGE = "large", partial(data.sites, 10_000), "y ~ site * group + (1 | id)", "site | group"
 # pbkrtest builds matrices with a side of n, so its large model is smaller.
 MEDIUM = "large", partial(data.sites, 1000), *LARGE[2:]
-MEANS = 'e <- emmeans(m, ~ site | group, lmer.df = "satterthwaite", lmerTest.limit = 1e6); summary(pairs(e), infer = TRUE); summary(e)'
+MEANS = 'e <- emmeans(m, ~ site | group, lmer.df = "satterthwaite", lmerTest.limit = 1e6)'
+MEANS += "; summary(pairs(e), infer = TRUE); summary(e)"
 
 
 def _means(fit, by):

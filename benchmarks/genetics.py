@@ -35,7 +35,8 @@ def cross_validation():
     d, K = _lines(2000)
     ours, run = timed(lambda: _model(d, K).cross_validate(5))
     folds = f"fold <- c({', '.join(map(str, run.predictions.fold.sort_index()))})"
-    loop = "p <- y; for (k in 0:4) { m <- mixed.solve(replace(y, fold == k, NA), K = K); p[fold == k] <- (m$u + c(m$beta))[fold == k] }; p"
+    loop = "p <- y; for (k in 0:4) { m <- mixed.solve(replace(y, fold == k, NA), K = K)"
+    loop += "; p[fold == k] <- (m$u + c(m$beta))[fold == k] }; p"
     theirs, hold = timed_r("rrBLUP", d[["y"]].join(K), loop, "cor(fit, y)", f"{READ_K}; {folds}")
     yield "five-fold cross-validation, 2,000 lines", ours, "rrBLUP loop", theirs, 5, np.isclose(run.hold, hold, 1e-3)
 

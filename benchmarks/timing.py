@@ -17,7 +17,7 @@ from lmmbridge.syntax import parse
 # Each side repeats for about this long, and the fastest run counts.
 BUDGET = 2.0
 # R is stopped after this long, and its time is then a lower bound.
-PATIENCE = 240
+PATIENCE = 100
 
 
 def timed(job):

@@ -49,7 +49,7 @@ def test_the_error_names_the_cause(trial, formula, change, options, words):
     "call",
     [
         f"m <- lme4::lmer({SLOPES}, sleepstudy)",
-        f"fit = lmer(  # slopes\n  data = d,\n  form = {SLOPES},\n  RE = T, control = lmerControl(optimizer = 'bobyqa'));",
+        f"fit = lmer(  # slopes\n  data = d,\n  form = {SLOPES},\n  RE = T, control = lmerControl('bobyqa'));",
         f"lmer('{SLOPES}', d, na.action = na.omit, weights = NULL) -> m",
         "nlme::lme(Reaction ~ Days, d, ~ Days | Subject, meth = 'REML', control = list(opt = 'optim'))",
         "lme(fixed = d$Reaction ~ Days, random = list(Subject = pdSymm(form = ~ Days)), data = d)",

@@ -298,10 +298,12 @@ def run_script(model, engine, frame, folder):
 
 
 SCRIPTED = {
-    "lmer(log(y) ~ arm * I(x^2) + factor(dose) + (visit | id), d, subset = visit > 1, contrasts = list(arm = 'contr.sum'))": "native statsmodels lme4 nlme",
+    "lmer(log(y) ~ arm * I(x^2) + factor(dose) + (visit | id), d, subset = visit > 1, "
+    "contrasts = list(arm = 'contr.sum'))": "native statsmodels lme4 nlme",
     "lmer(y ~ scale(x) + offset(w) + (visit || id) + (1 | rater), d, REML = FALSE)": "statsmodels lme4",
     "lme(y ~ ns(x, df = 2), d, ~ 1 | centre/id, weights = ~ w)": "native lme4 nlme",
-    "lme(y ~ x + offset(w), d, ~ 1 | id, corAR1(form = ~ visit | id), varComb(varIdent(form = ~ 1 | sex), varPower(form = ~ w, fixed = 0.2)))": "native nlme",
+    "lme(y ~ x + offset(w), d, ~ 1 | id, corAR1(form = ~ visit | id), "
+    "varComb(varIdent(form = ~ 1 | sex), varPower(form = ~ w, fixed = 0.2)))": "native nlme",
     "gls(y ~ arm, d, corExp(form = ~ east + north | id, nugget = TRUE))": "native nlme",
     "mmrm(y ~ x + toeph(period | subject), d)": "native nlme",
     "glmer(cbind(successes, trials - successes) ~ x + (1 | id), d, binomial('probit'), nAGQ = 5)": "native lme4",

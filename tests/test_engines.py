@@ -174,7 +174,7 @@ def test_a_binary_response_keeps_its_sign(readmission, coded):
 def test_text_sorts_as_in_english_r(sleep):
     words = np.resize(["Zinc", "active", "10", "placebo", "_x", "Treated", "9"], 180)
     assert lb.Model("Reaction ~ 0 + g", sleep.assign(g=words)).design.names == [
-        f"g{w}" for w in "_x 10 9 active placebo Treated Zinc".split()
+        f"g{w}" for w in ["_x", "10", "9", "active", "placebo", "Treated", "Zinc"]
     ]
 
 
@@ -253,7 +253,8 @@ class TestWorker:
             )
 
     def test_it_ends_with_its_parent(self):
-        script = "from lmmbridge.engines.r.session import session as s; s.call('Sys.sleep', 0.0, 60); print(s.worker.process.pid, flush=True); s.call('Sys.sleep', 100.0, 200)"
+        script = "from lmmbridge.engines.r.session import session as s; s.call('Sys.sleep', 0.0, 60)"
+        script += "; print(s.worker.process.pid, flush=True); s.call('Sys.sleep', 100.0, 200)"
         with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
             worker = int(parent.stdout.readline())
             time.sleep(0.2)

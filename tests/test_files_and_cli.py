@@ -91,7 +91,8 @@ def test_other_formats_keep_values_and_labels(skin, tmp_path, suffix):
 def test_r_files_keep_their_levels(tmp_path):
     rscript(
         "-e",
-        'a <- data.frame(f = ordered(c("x", "b", NA), c("x", "b")), n = c(1L, NA, 3L)); b <- a; saveRDS(a, "a.rds"); save(a, b, file = "ab.RData")',
+        'a <- data.frame(f = ordered(c("x", "b", NA), c("x", "b")), n = c(1L, NA, 3L)); '
+        'b <- a; saveRDS(a, "a.rds"); save(a, b, file = "ab.RData")',
         cwd=tmp_path,
     )
     for frame in (lb.read_data(tmp_path / "a.rds"), lb.read_data(tmp_path / "ab.RData", "b")):
@@ -126,7 +127,8 @@ def test_exit_codes(tmp_path):
 
 
 def test_the_doctor_gives_the_remedy():
-    script = "from lmmbridge.engines.r import session; session.find_r = lambda: None; from lmmbridge.cli import main; main(['doctor'])"
+    script = "from lmmbridge.engines.r import session; session.find_r = lambda: None"
+    script += "; from lmmbridge.cli import main; main(['doctor'])"
     assert (
         "conda install"
         in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

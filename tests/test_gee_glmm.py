@@ -138,7 +138,7 @@ def test_a_glmms_marginal_effects_and_errors_are_close_to_the_gees(readmission):
 
 def test_a_poisson_glmms_slopes_are_already_marginal(trial):
     fit = lb.Model("count ~ x + offset(log(w)) + (1 | id)", trial, family="poisson").fit()
-    close(fit.population_averaged()["estimate"], fit.coef + [fit.varcorr["vcov"][0] / 2, 0], 1e-8)
+    close(fit.population_averaged()["estimate"], fit.coef + np.array([fit.varcorr["vcov"][0] / 2, 0]), 1e-8)
     close(fit.population_averaged()["se"]["x"], fit.se["x"], 1e-4)
 
 

@@ -136,7 +136,8 @@ def test_code_that_depends_on_an_untranslated_line_stops(run, middle):
 
 
 def test_what_does_not_depend_on_it_still_runs(run):
-    script = "d <- read.csv('trial.csv')\nd$band <- cut(d$age, 3)\nh <- function(d) {\n  d <- d[1, ]\n}\nm <- lmer(y ~ x + (1 | id), d)"
+    script = "d <- read.csv('trial.csv')\nd$band <- cut(d$age, 3)\nh <- function(d) {\n  d <- d[1, ]\n}"
+    script += "\nm <- lmer(y ~ x + (1 | id), d)"
     assert run(script)["m"].converged
     assert "# NOT TRANSLATED (line 2)" in lb.migrate(script).code
 
@@ -144,7 +145,8 @@ def test_what_does_not_depend_on_it_still_runs(run):
 def test_the_scripts_text_stays_text(run, tmp_path):
     attack = "open('hit', 'w')"
     names = run(
-        f'# a\x0c{attack}\nd <- read.csv("trial.csv")\nd$`a"];{attack}#` <- 1\nsystem("touch hit\n{attack}")\n`import` <- d'
+        f'# a\x0c{attack}\nd <- read.csv("trial.csv")\nd$`a"];{attack}#` <- 1\n'
+        f'system("touch hit\n{attack}")\n`import` <- d'
     )
     assert names["import_"].columns[-1] == f'a"];{attack}#'
     assert not (tmp_path / "hit").exists()

@@ -195,7 +195,7 @@ def _semi_definite(matrix: Array, labels: pd.Index, what: str) -> Array:
     if values[0] < -1e-6 * np.sqrt(size) * typical or not typical:
         worst = ", ".join(repr(label) for label in labels[np.argsort(-np.abs(vectors[:, 0]))[:3]])
         raise DataError(
-            f"{what} is not positive semi-definite, or is zero: it has the eigenvalue {values[0]:.3g}, mostly on {worst}."
+            f"{what} is not positive semi-definite, or is zero: an eigenvalue is {values[0]:.3g}, mostly on {worst}."
         )
     root = vectors * np.sqrt(values.clip(0))
     return root @ root.T

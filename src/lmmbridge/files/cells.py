@@ -42,7 +42,8 @@ def under_header(grid: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fits(words: pd.Series, point: str, group: str) -> bool:
-    number = rf"[-+−]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’  ]\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?|[-+]?[iI]nf"
+    whole = rf"[1-9]\d{{0,2}}(?:[{group} '’  ]\d{{3}})+|\d+"
+    number = rf"[-+−]?(?:(?:{whole})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?|[-+]?[iI]nf"
     return bool(words.head(200).str.fullmatch(number).all() and words.str.fullmatch(number).all())
 
 

@@ -71,7 +71,7 @@ def weighted_for_dropout(design: Design, predictors: str) -> Design:
     sizes = np.bincount(cluster)
     if (late := visit >= sizes[cluster]).any():
         raise DataError(
-            f"{len(set(cluster[late]))} cluster(s) miss a visit and come back, and these weights are for dropout alone. "
+            f"{len(set(cluster[late]))} cluster(s) miss a visit and come back, and the weights are for dropout alone. "
             "Impute those visits, or end each cluster at its first gap."
         )
     at_risk, stays = visit < len(names) - 1, visit < sizes[cluster] - 1

@@ -56,7 +56,7 @@ def _advice(design: Design, moving: list[Parameter], confounded: bool) -> str:
 
 
 def may_be_confounded(design: Design) -> bool:
-    """A quick test that rules most models out: the fixed effects can absorb only as many groups or rows as they number."""
+    """A quick test that rules most models out: fixed effects absorb only as many groups or rows as they number."""
     counts = [effects.groups.count for effects in design.random] + [np.bincount(s.codes).min() for s in design.variance]
     counts += [design.visits.groups.count] if design.visits and not design.visits.structure.ordered else []
     return design.spec.reml and min(counts, default=np.inf) <= design.p

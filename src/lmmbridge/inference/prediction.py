@@ -95,7 +95,7 @@ def _targets(result: Result, frame: Frame, terms: list[int], new_groups: bool) -
             words = (as_factor(frame.vector(variable))[np.flatnonzero(new)[:1]] for variable in effects.term.group)
             word = ":".join(factor.labels[factor.codes[0]] for factor in words)
             raise DataError(
-                f"{effects.term.name} {word!r} is not among the fitted groups. If it is a new one, pass new_groups=True."
+                f"{effects.term.name} {word!r} is not among the fitted groups. If it is new, pass new_groups=True."
             )
         unseen += new * _own_variance(result, t, Z)
         parts.append((t, levels.clip(0), Z * np.where(levels == MISSING, np.nan, ~new)[:, None]))

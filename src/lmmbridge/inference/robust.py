@@ -1,4 +1,4 @@
-"""Cluster-robust CR2 errors for Gaussian fits (Bell and McCaffrey; Pustejovsky and Tipton), with V as the working model."""
+"""Cluster-robust CR2 errors (Bell and McCaffrey; Pustejovsky and Tipton), with V as the working model."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lmmbridge.spec import Source
 
 @dataclass(frozen=True, eq=False)
 class CR2(Method):
-    """With U a cluster's adjusted weights on its residuals, `own` has U'VU and `shared` has U'X·√M, for each cluster."""
+    """With U a cluster's adjusted weights on its residuals, `own` has U'VU and `shared` has U'X·√M."""
 
     own: Array
     shared: Array

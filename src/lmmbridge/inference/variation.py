@@ -82,7 +82,7 @@ def effect_variances(result: Result, covariances: tuple[Array, ...]) -> list[Arr
 
 
 def _components(result: Result) -> pd.Series:
-    """Nakagawa and Schielzeth's, averaged over the rows as Johnson does for slopes; a GLMM's are on the latent scale."""
+    """Nakagawa and Schielzeth's, averaged over the rows for slopes; a GLMM's are on the latent scale."""
     design, family, parameters = result.design, result.spec.family, result.parameters
     if result.spec.gee:
         raise ModelError("A GEE has no variance components.")

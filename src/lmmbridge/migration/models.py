@@ -204,10 +204,8 @@ def _emmeans(scope: Scope, expr: Call) -> Value:
         value, "emmeans", deparse(specs.args[-1]) if is_call(specs, "~") else constant(specs), kind="means", **options
     )
     if is_call(specs, "~") and len(specs.args) == 2:
-        return Value(
-            "result",
-            f'{{"emmeans": {means.code}.table, "contrasts": {_compared(means, deparse(specs.args[0]), given.get("adjust")).code}}}',
-        )
+        compared = _compared(means, deparse(specs.args[0]), given.get("adjust"))
+        return Value("result", f'{{"emmeans": {means.code}.table, "contrasts": {compared.code}}}')
     return means
 
 

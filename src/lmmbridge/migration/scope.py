@@ -39,7 +39,7 @@ class Value:
 
 @dataclass
 class Scope:
-    """`before` collects the lines that the statement in hand needs ahead of it. `blocked` says why no model can follow."""
+    """`before` has the lines that the current statement needs first. `blocked` says why no model can follow."""
 
     values: dict[str, Value] = field(default_factory=dict)
     constants: dict[str, Expr] = field(default_factory=dict)

@@ -37,7 +37,7 @@ class Untranslated:
 
 @dataclass(frozen=True)
 class Step:
-    """`kind` is that of the value that the lines make. A fit has its `name`, its R `function`, and Python for its `model`."""
+    """`kind` is that of the lines' value. A fit has its `name`, its R `function`, and Python for its `model`."""
 
     line: int
     lines: list[str]

@@ -82,7 +82,7 @@ def ridges(design: Design, contrasts: bool) -> Ridges:
 
 
 def nesting(small: Design, large: Design, fitted: Array) -> str | None:
-    """Where the larger model gives a typical V of the smaller: "inside" its parameters, on their "boundary", or nowhere.
+    """Where the larger model gives a typical V of the smaller: "inside", on its "boundary", or nowhere.
 
     Gauss and Newton's method matches the two matrices' products with a few random columns.
     """

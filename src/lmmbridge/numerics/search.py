@@ -112,7 +112,7 @@ def fit_gaussian(design: Design) -> Optimum[GaussianPoint]:
 def fit_glmm(design: Design) -> Optimum[LaplacePoint]:
     with np.errstate(all="ignore"):
         objective = LaplaceObjective(design)
-    best = minimise(objective, starts(objective, range(1)), rescale=False)
+    best = minimise(objective, starts(objective, range(1)))
     if (
         not best
         or not best.converged

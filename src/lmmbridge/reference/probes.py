@@ -105,7 +105,7 @@ def _residual_paths(design: Design, estimates: Estimates, fitted: Array) -> Iter
 
 
 def paths(design: Design, estimates: Estimates, fitted: Array, noise: float) -> list[Path]:
-    """One path or more for each estimated parameter, a GLMM's coefficients first. `noise` is a typical row's variance."""
+    """Paths for the estimated parameters, a GLMM's coefficients first. `noise` is a typical row's variance."""
     found: list[Path] = []
     if design.spec.kind == "glmm":
         steps = np.linalg.inv(design.root).T * np.sqrt(design.n * noise) / 4

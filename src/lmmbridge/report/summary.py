@@ -51,7 +51,8 @@ def particulars(design: Design) -> Iterator[str]:
     yield f"Rows: {design.n}" + "".join(f"; {name}: {count} groups" for name, count in counts.items())
     if spec.gee and design.visits:
         groups = design.visits.groups
-        yield f"Clusters: {groups.count} of {':'.join(map(describe, spec.gee.cluster))}, with {groups.sizes.min()} to {groups.sizes.max()} rows"
+        name = ":".join(map(describe, spec.gee.cluster))
+        yield f"Clusters: {groups.count} of {name}, with {groups.sizes.min()} to {groups.sizes.max()} rows"
         yield f"Working correlation: {spec.gee.correlation}" + "".join(
             f", by {describe(time)}" for time in spec.gee.time
         )
@@ -70,7 +71,7 @@ class Summary(Printable):
         self.table = wald.t_table(method, np.eye(design.p), design.name_index, 0.95)
         if result.spec.gee and not errors and method.label.startswith("Mancl"):
             self.remarks.append(
-                f"With fewer than {FEW_CLUSTERS} clusters the plain sandwich, `se`, is too small, so it is corrected here."
+                f"With fewer than {FEW_CLUSTERS} clusters the plain sandwich, `se`, is too small, and is corrected."
             )
 
     def _lead(self) -> Iterator[str]:
@@ -81,7 +82,8 @@ class Summary(Printable):
         if result.spec.gee:
             yield f"Scale: {result.scale:.6g}. The effects are population averages."
             return
-        yield f"{'REML log' if result.spec.reml else 'Log'}-likelihood: {result.loglik:.4f}; AIC: {result.aic:.3f}; BIC: {result.bic:.3f}"
+        likelihood = "REML log-likelihood" if result.spec.reml else "Log-likelihood"
+        yield f"{likelihood}: {result.loglik:.4f}; AIC: {result.aic:.3f}; BIC: {result.bic:.3f}"
         if result.spec.kind == "glmm":
             yield "The effects are subject-specific; population_averaged() gives them on a GEE's scale."
         if result.singular:

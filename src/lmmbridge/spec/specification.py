@@ -180,7 +180,7 @@ def _conflict(spec: Spec) -> str | None:
         return "Variance functions and residual correlations are for Gaussian mixed models, not for a GEE or a GLMM."
     groups = [term.name for term in spec.random if len(term.group) == 1]
     if absent := [name for name in spec.known if name not in groups]:
-        return f"`known` names {absent[0]!r}, which is no random-effect term's one grouping variable. {choices(absent[0], groups)}"
+        return f"`known` names {absent[0]!r}, which is no term's grouping variable. {choices(absent[0], groups)}"
     if spec.known and spec.kind != "gaussian":
         return "A known covariance is supported in Gaussian models only."
     if spec.gee and spec.random:

@@ -38,7 +38,7 @@ def _blups(results: Mapping[str, Result], best: Result) -> Iterator[dict[str, Qu
 
 
 class Comparison:
-    """`table` has each quantity from each source, and `checks` the reference's verdicts. `findings` say why they differ.
+    """`table` has each quantity from each source, and `checks` the reference's verdicts. `findings` explain.
 
     `left_out` has the reason for each engine that gave no result.
     """
@@ -88,7 +88,7 @@ class Comparison:
         )
 
     def _tabulate(self) -> tuple[pd.DataFrame, set[str]]:
-        """The table, and the engines that differ from the best. A value that lmmbridge supplied is no second opinion."""
+        """The table, and the engines that differ from the best. A supplied value is no second opinion."""
         by_engine = {name: quantities(result) for name, result in self.results.items()}
         lines = [dict(zip(by_engine, row)) for row in zip(*by_engine.values())]
         rows, apart = {}, set()
@@ -122,7 +122,7 @@ class Comparison:
 
     @property
     def ok(self) -> bool:
-        """The reference verified at least one engine, and nothing that was compared differs by more than a convention."""
+        """The reference verified at least one engine, and nothing compared differs by more than a convention."""
         verified = any(verdict.verified for verdict in self.verdicts.values())
         return verified and all(finding.cause in HARMLESS for finding in self.findings)
 

@@ -78,7 +78,7 @@ def read_json(path: str | PathLike[str], kind: str, newest: int, limit: int) -> 
         raise DataError(f"{path} is not an {kind}.")
     if found.get("version") not in range(1, newest + 1):
         raise DataError(
-            f"{path} has the format version {found.get('version')!r}, and this lmmbridge reads up to {newest}. Upgrade it."
+            f"{path} has format version {found.get('version')!r}, and lmmbridge reads up to {newest}. Upgrade it."
         )
     return found
 
@@ -100,7 +100,7 @@ def _moved(result: Result, stored: Record, tolerance: float) -> Iterator[str]:
         if (was := old.pop((quantity, term), None)) is None:
             yield f"{name}: is new, at {value:.8g}"
         elif not abs(value - was) <= allowed * (tolerance + 1e-4):
-            yield f"{name}: {was:.8g} -> {value:.8g}, a change of {value - was:.3g}; the tolerance is {allowed * tolerance:.2g}"
+            yield f"{name}: {was:.8g} -> {value:.8g}, by {value - was:.3g}; tolerance {allowed * tolerance:.2g}"
     yield from (f"{quantity} {term}: is gone" for quantity, term in old)
 
 

@@ -1,4 +1,4 @@
-"""The reference's verdict on a result: whether it follows from its own parameters, and whether those are the optimum."""
+"""The reference's verdict: whether a result follows from its own parameters, and whether those are the optimum."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A whole fit as JSON: its model, the columns that it read, and its estimates. Loading one runs no code and fits nothing."""
+"""A whole fit as JSON: its model, the columns that it read, and its estimates. Loading runs no code."""
 
 from __future__ import annotations
 

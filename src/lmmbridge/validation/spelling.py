@@ -43,7 +43,7 @@ def lexicon(entries: Iterable[tuple[str, T]]) -> dict[str, T]:
 
 
 def component_lexicon(design: Design) -> dict[str, tuple[str, int, int, int]]:
-    """Each label's kind ("var", "sd", "cov", "cor", "loglik", "deviance" or "nobs"), term (-1: residual), row and column."""
+    """Each label's kind ("var", "sd", "cov", "cor", "loglik", "deviance" or "nobs"), term (or -1), row and column."""
     spellings = {
         "loglik": ("loglik", "ll", "log likelihood", "REML log likelihood", "log restricted likelihood"),
         "deviance": (
@@ -89,7 +89,7 @@ def component_lexicon(design: Design) -> dict[str, tuple[str, int, int, int]]:
 
 @dataclass(frozen=True, eq=False)
 class Recoding:
-    """`rows` takes this model's coefficients to the named ones. `log_size` is what the coding adds to REML's likelihood."""
+    """`rows` takes this model's coefficients to the named ones. The coding adds `log_size` to REML's likelihood."""
 
     names: list[str]
     rows: Array

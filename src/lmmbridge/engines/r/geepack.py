@@ -119,7 +119,7 @@ def script(design: Design, path: str) -> list[str]:
         options["waves"] = f"factor({visit}, 1:max({visit}))"
     elif kind in ("unstructured", "fixed"):
         script.lines += [
-            "# Each pair of rows is matched to its pair of visits, since geepack's own matching crashes on a missed visit.",
+            "# Pairs of rows are matched to pairs of visits here, since geepack crashes on a missed visit.",
             'pairs <- function(visits) if (length(visits) > 1) combn(visits, 2, paste, collapse = ":")',
             f"pair <- factor(unlist(lapply(split(data${visit}, data${cluster}), pairs)), pairs(1:max(data${visit})))",
         ]

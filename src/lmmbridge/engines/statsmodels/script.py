@@ -1,4 +1,4 @@
-"""A stand-alone script for statsmodels. It builds R's columns itself, since patsy reads R's formulas as other models."""
+"""A stand-alone script for statsmodels. It builds the columns, since patsy reads R's formulas as other models."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def _mixed(writer: _Writer, plan: mixed.Plan) -> list[str]:
             "",
             "",
             "def component(Z, levels):",
-            "    blocks = [(Z.loc[rows], pd.get_dummies(levels[rows])) for rows in groups.groupby(groups).groups.values()]",
+            "    blocks = [(z, pd.get_dummies(levels[z.index])) for _, z in Z.groupby(groups)]",
             "    return [np.hstack([dummies.mul(z[name], axis=0) for name in z]) for z, dummies in blocks]",
             "",
             "",
@@ -105,7 +105,8 @@ def _mixed(writer: _Writer, plan: mixed.Plan) -> list[str]:
     return [
         *lines,
         "# Powell's method gets closer to the maximum than the default. The printed errors are from the joint Hessian.",
-        f'fit = sm.MixedLM(y, X, groups{options}).fit(reml={design.spec.reml}, method="powell", ftol=1e-12, maxiter=200)',
+        f"model = sm.MixedLM(y, X, groups{options})",
+        f'fit = model.fit(reml={design.spec.reml}, method="powell", ftol=1e-12, maxiter=200)',
     ]
 
 
