@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from lmmbridge.errors import FormulaError
 
@@ -27,14 +28,15 @@ class Statement:
     text: str
     tokens: tuple[str, ...] = ()
 
-    def _names(self, start: int, stop: int) -> list[str]:
+    def _names(self, start: int, stop: int) -> Iterator[str]:
         """Those that are neither functions nor columns after $."""
-        around = zip(("", *self.tokens)[start:stop], self.tokens[start:stop], (*self.tokens, "")[start + 1 : stop + 1])
-        return [
-            word.strip("`'\"")
-            for before, word, after in around
-            if _NAME.fullmatch(word) and after != "(" and before not in ("$", "@")
-        ]
+        for at in range(start, stop):
+            word, before, after = self.tokens[at], self.tokens[at - 1 : at], self.tokens[at + 1 : at + 2]
+            if _NAME.fullmatch(word) and after != ("(",) and before not in (("$",), ("@",)):
+                yield word.strip("`'\"")
+
+    def _first_name(self, start: int, stop: int) -> list[str]:
+        return list(islice(self._names(start, stop), 1))
 
     def _target(self, arrow: int) -> list[str]:
         """The object on the left of an assignment, such as d in levels(d$x)[2]."""
@@ -45,7 +47,7 @@ class Statement:
             if depth <= 0 and named and self.tokens[at - 1] not in ("$", "@"):
                 break
             at -= 1
-        return self._names(max(at, 0), arrow)[:1]
+        return self._first_name(max(at, 0), arrow)
 
     def assigned(self) -> tuple[set[str], set[str]]:
         """Every name that it may assign to; and those of them that a function may assign to later, with <<-."""
@@ -57,18 +59,20 @@ class Statement:
             elif token in (")", "]", "}") and len(open_brackets) > 1:
                 open_brackets.pop()
             elif token in ("<<-", "->>"):
-                outer.update(self._target(at) if token == "<<-" else self._names(at + 1, len(self.tokens))[:1])
+                outer.update(self._target(at) if token == "<<-" else self._first_name(at + 1, len(self.tokens)))
             elif defines and at > 1:
                 continue
             elif token in ("<-", "%<>%", "in") or (token == "=" and open_brackets[-1] in ("", "{")):
                 found.update(self._target(at))
             elif token == "->":
-                found.update(self._names(at + 1, len(self.tokens))[:1])
+                found.update(self._first_name(at + 1, len(self.tokens)))
             elif token == ":=" or (
                 re.fullmatch(r"set(?!\.seed|wd|diff|equal|Names)\w*|fix|data", token)
                 and self.tokens[at + 1 : at + 2] == ("(",)
             ):
-                found.update(self._names(0, len(self.tokens)))  # these change their arguments in place
+                found.update(
+                    self._names(max(at - 50, 0), min(at + 50, len(self.tokens)))
+                )  # these change their arguments in place
         return found | outer, outer
 
 
