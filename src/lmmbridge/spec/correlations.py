@@ -36,7 +36,6 @@ class Correlation:
 
     r_name: ClassVar[str]
     index: ClassVar[Index] = "lag"
-    in_nlme: ClassVar[bool] = True
     # Whether the order of the visits is part of the model.
     ordered: ClassVar[bool] = True
 
@@ -167,7 +166,7 @@ class CorSymm(Correlation):
 class CorAntedependence(Correlation):
     """One correlation between each visit and the next; those further apart multiply."""
 
-    r_name, index, in_nlme = "ad", "pair", False
+    r_name, index = "ad", "pair"
 
     def names(self, m: int) -> list[str]:
         return [f"rho{i}:{i + 1}" for i in range(1, m)]
@@ -218,7 +217,7 @@ def _autocorrelations(phi: Array, theta: Array, lags: int) -> Array:
 class CorToeplitz(Correlation):
     """One correlation for each lag."""
 
-    r_name, in_nlme = "toep", False
+    r_name = "toep"
 
     def names(self, m: int) -> list[str]:
         return [f"rho{lag}" for lag in range(1, m)]
