@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import pandas as pd
 
 from lmmbridge.errors import DataError
@@ -10,6 +12,8 @@ MISSING = ("", "NA", ".")
 # Beside numbers, these can only mean a missing one. Elsewhere they may be levels.
 MISSING_NUMBERS = ("N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 LOGICAL = {word: truth for truth in (True, False) for word in (str(truth), str(truth).upper(), str(truth).lower())}
+# What may group thousands, beside a point or a comma.
+GROUPING = " '’\u00a0\u202f"
 # How far down the header is looked for.
 TOP = 50
 
@@ -41,57 +45,44 @@ def under_header(grid: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _fits(words: pd.Series, point: str, group: str) -> bool:
-    whole = rf"[1-9]\d{{0,2}}(?:[{group} '’  ]\d{{3}})+|\d+"
+def _fits(lines: str, point: str, group: str) -> bool:
+    whole = rf"[1-9]\d{{0,2}}(?:[{group}{GROUPING}]\d{{3}})+|\d+"
     number = rf"[-+−]?(?:(?:{whole})(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?|[-+]?[iI]nf"
-    return bool(words.head(200).str.fullmatch(number).all() and words.str.fullmatch(number).all())
+    return bool(re.fullmatch(rf"(?:(?:{number})?\0)*+", lines))
 
 
 def with_decimal_points(frame: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
     """Respell numbers that have decimal commas or grouped digits. The other columns settle what 1,234 means."""
-    marks = {}
-    for i, (_, column) in enumerate(frame.items()):
-        words = pd.Series(column.unique(), dtype=object)
-        words = words[~words.isin(MISSING + MISSING_NUMBERS)]
-        marks[i] = (
-            {point for point, group in (".,", ",.") if _fits(words, point, group)},
-            words[words.str.contains("[.,]")],
-        )
-    seen = {mark for fits, _ in marks.values() if len(fits) == 1 for mark in fits}
-    frame = frame.copy()
-    for i, (fits, marked) in marks.items():
-        if len(fits) == 2 and len(marked) and not decimal:
-            fits = (
-                {"."}
-                if "," not in seen and ("." in seen or "," not in marked.iloc[0])
-                else seen
-                if "," in marked.iloc[0]
-                else fits
-            )
+    # A column is matched and respelt as one string, which is many times faster than cell by cell.
+    texts = ["\0".join([*column.mask(column.isin(MISSING + MISSING_NUMBERS), ""), ""]) for _, column in frame.items()]
+    marks = [{point for point, group in (".,", ",.") if _fits(text, point, group)} for text in texts]
+    seen, frame = {mark for fits in marks if len(fits) == 1 for mark in fits}, frame.copy()
+    for i, (text, fits) in enumerate(zip(texts, marks)):
+        if len(fits) == 2 and not decimal and ("," in text or "." in text):
+            fits = seen if "," in text else fits if "," in seen else {"."}
             if len(fits) != 1:
+                example = next(word for word in text.split("\0") if "," in word or "." in word)
                 raise DataError(
-                    f"{frame.columns[i]} has {marked.iloc[0]!r}, which may have a decimal mark or grouped thousands. "
+                    f"{frame.columns[i]} has {example!r}, which may have a decimal mark or grouped thousands. "
                     "Say which mark is the decimal one, with decimal=',' or decimal='.'."
                 )
         if point := decimal if decimal in fits else min(fits, default=None):
-            table = str.maketrans({**dict.fromkeys(".,'’   "), point: ".", "−": "-"})
-            frame.iloc[:, i] = (
-                frame.iloc[:, i].mask(frame.iloc[:, i].isin(MISSING + MISSING_NUMBERS), "").str.translate(table)
-            )
+            table = str.maketrans({**dict.fromkeys(".," + GROUPING), point: ".", "−": "-"})
+            frame.isetitem(i, pd.Series(text.translate(table).split("\0")[:-1], frame.index, object))
     return frame
 
 
 def typed(column: pd.Series) -> pd.Series:
     """Numbers or logicals if every cell is one, and else text. A model then names any stray word among numbers."""
     text = column.mask(column.isin(MISSING))
-    words = pd.Series(text.dropna().unique(), dtype=object)
-    if len(words) and words.isin(list(LOGICAL)).all():
+    words = text.dropna()
+    if len(words) and all(word in LOGICAL for word in words):
         return text.map(LOGICAL).astype("boolean")
     try:
         numbers = pd.to_numeric(text)
     except ValueError:
         return text
     # As numbers, the ids 07 and 7 would be one, and so would long ids that differ in their last digits.
-    if numbers.nunique() < len(words) and words.str.isdigit().all():
+    if all(map(str.isdigit, words)) and numbers.nunique() < words.nunique():
         return text
     return numbers if numbers.dtype.kind in "iu" else text.astype(float)

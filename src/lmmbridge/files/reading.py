@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lmmbridge.errors import DataError, choices
@@ -124,7 +125,10 @@ def _read(
         raise DataError(f"Cannot read {path}: {str(error).strip() or type(error).__name__}") from error
     if reader not in (_delimited, _excel):
         return frame, False
-    return with_decimal_points(under_header(frame.fillna("").apply(lambda column: column.str.strip())), decimal), True
+    return with_decimal_points(
+        under_header(pd.DataFrame(np.frompyfunc(str.strip, 1, 1)(frame.to_numpy(object, na_value="")), dtype=object)),
+        decimal,
+    ), True
 
 
 def read_data(
