@@ -106,7 +106,8 @@ record("means", c("emmeans", "lmerTest", "pbkrtest"), list(
   if (packageVersion("emmeans") >= "2") means("lmer(y ~ arm * sex + (1 | id), d, subset = !(arm == 'Low' & sex == 'M'))", "arm | sex", "satterthwaite"),
   means("lme(y ~ arm + sex + x, d, ~ 1 | centre/id)", "arm", "containment"),
   means("glmer(event ~ arm + x + (1 | id), d, binomial)", "arm", "asymptotic", "response"),
-  means("glmer(count ~ arm + offset(log(w)) + (1 | id), d, poisson)", "arm", "asymptotic", "response")
+  # Older versions also averaged the offset itself, and not its variable.
+  if (packageVersion("emmeans") >= "2") means("glmer(count ~ arm + offset(log(w)) + (1 | id), d, poisson)", "arm", "asymptotic", "response")
 ))
 
 record("likelihood", c("lme4", "nlme"), local({
