@@ -141,6 +141,11 @@ class Design:
         return count + free + sum(e.term.covariance.n_parameters(e.q) for e in self.random) - self.held.count
 
     @property
+    def uses_fitted(self) -> bool:
+        """Whether a variance function is of the fitted values, which makes the fit a fixed point and no maximum."""
+        return any(strata.covariate is None for strata in self.variance)
+
+    @property
     def prior_weights(self) -> Array:
         return np.ones(self.n) if self.weights is None else self.weights
 

@@ -70,7 +70,7 @@ class Judge:
         )
 
     def _gaussian(self, estimates: Estimates) -> Estimates:
-        design, iterated = self.design, any(strata.covariate is None for strata in self.design.variance)
+        design, iterated = self.design, self.design.uses_fitted
         fitted = design.linear_predictor(estimates.coef, estimates.ranef) if iterated else None
         objective = GaussianObjective(design, fitted) if iterated else self._own.point.objective
         if not (point := attempt(objective, objective.state(estimates.parameters))):

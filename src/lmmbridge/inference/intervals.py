@@ -75,7 +75,7 @@ class Profile:
     """As in lme4, the ML likelihood is profiled, since REML's does not depend on the coefficients."""
 
     def __init__(self, result: Result, z: float) -> None:
-        if any(strata.covariate is None for strata in result.design.variance):
+        if result.design.uses_fitted:
             raise ModelError(
                 "With a variance function of the fitted values, the fit maximises no likelihood to profile."
             )

@@ -93,7 +93,7 @@ def polish(objective: GaussianObjective, parameters: Parameters) -> Optimum[Gaus
 def fit_gaussian(design: Design) -> Optimum[GaussianPoint]:
     """A variance function of the fitted values is iterated to its fixed point, as in nlme."""
     best = maximise(GaussianObjective(design))
-    if all(strata.covariate is not None for strata in design.variance):
+    if not design.uses_fitted:
         return best
     fitted = design.linear_predictor(best.point.coef, best.point.ranef)
     damping, last = 1.0, np.inf
@@ -149,7 +149,7 @@ def fit(design: Design) -> Optimum[Any]:
 def nearest(design: Design, coef: Array | None, parameters: Parameters) -> Optimum[Any] | None:
     """The maximum nearest to given values. A fixed point of the fitted values has to be found afresh."""
     if design.spec.kind == "gaussian":
-        iterated = any(strata.covariate is None for strata in design.variance)
+        iterated = design.uses_fitted
         return None if iterated else polish(GaussianObjective(design), parameters)
     with np.errstate(all="ignore"):
         objective = LaplaceObjective(design)

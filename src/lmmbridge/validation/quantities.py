@@ -136,5 +136,5 @@ def quantities(result: Result) -> list[Quantity]:
 
 def loglik_tolerance(result: Result) -> float:
     # With a variance function of the fitted values the likelihood is not at a maximum, so it moves to first order.
-    iterated = any(strata.covariate is None for strata in result.design.variance)
+    iterated = result.design.uses_fitted
     return LOGLIK_TOLERANCE[result.spec.kind] * (1 + 100 * iterated) + 1e-10 * abs(result.loglik)

@@ -146,7 +146,7 @@ class Referee:
                 return verdicts
             best = max(heights, key=heights.__getitem__)
             # Fixed points of the fitted values maximise no common likelihood, so each is probed with its own.
-            apart = any(strata.covariate is None for strata in self.design.variance)
+            apart = self.design.uses_fitted
             tops = {
                 name: heights[name] + self.gain(results[name], heights[name]) for name in (heights if apart else [best])
             }

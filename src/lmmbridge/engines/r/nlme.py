@@ -43,7 +43,7 @@ def refusal(design: Design) -> str | None:
         return "has no known covariance between groups"
     if design.spec.held or not design.p:
         return "cannot hold variance parameters" if design.p else "needs at least one fixed effect"
-    if design.offset is not None and any(strata.covariate is None for strata in design.variance):
+    if design.offset is not None and design.uses_fitted:
         return "has no offset, so its fitted values would give other variances"
     if any(effects.q > 1 and effects.term.covariance not in _CLASSES for effects in design.random):
         return "has no such covariance for random effects"
